@@ -1,0 +1,8 @@
+# Sensorium's figure 3 A: plain SPADE with its VAE, on dense segments. For photographs, prepare
+# with --conditioning segments.
+data:
+  conditioning: [masks]
+model:
+  content_encoder: false
+  fusion: false
+  per_domain: false

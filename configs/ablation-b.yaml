@@ -1,0 +1,5 @@
+# Figure 3 B: plain SPADE, on the base config's sparse conditioning.
+model:
+  content_encoder: false
+  fusion: false
+  per_domain: false

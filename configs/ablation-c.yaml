@@ -1,0 +1,5 @@
+# Figure 3 C: B with the content encoder.
+model:
+  content_encoder: true
+  fusion: false
+  per_domain: false

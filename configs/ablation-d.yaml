@@ -1,0 +1,5 @@
+# Figure 3 D: C with fusion and the new style encoder, shared by all domains.
+model:
+  content_encoder: true
+  fusion: true
+  per_domain: false

@@ -1,0 +1,5 @@
+# Figure 3 E, which is Sensorium: a style encoder and a discriminator for each domain.
+model:
+  content_encoder: true
+  fusion: true
+  per_domain: true

@@ -1,0 +1,6 @@
+# Baseline: domain-conditional StyleGAN2 from the parent (*DC-StyleGAN2, appendix C.1).
+model:
+  kind: conditional
+  frozen_core_layers: 0
+  core_lr_ratio: 1
+  colour_weight: 0

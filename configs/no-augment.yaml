@@ -1,0 +1,3 @@
+# Ablation: no discriminator augmentation.
+model:
+  augment: false

@@ -1,0 +1,3 @@
+# Baseline: the renderers alone, without MorphNet.
+model:
+  morph: false

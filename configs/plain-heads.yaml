@@ -1,0 +1,3 @@
+# Ablation: the paper's heads, which do not start as the parent's toRGB.
+model:
+  residual_heads: false

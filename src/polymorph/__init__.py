@@ -1,0 +1,37 @@
+"""Polymorphic-GAN and Sensorium: the same scene in several domains, and translation between them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from polymorph.checkpoints.locate import load as load
+    from polymorph.checkpoints.locate import load_discriminators as load_discriminators
+    from polymorph.data.prepare import prepare as prepare
+    from polymorph.errors import PolymorphError as PolymorphError
+    from polymorph.ops.warp import warp as warp
+    from polymorph.ops.warp import warp_labels as warp_labels
+    from polymorph.presets import read_settings as read_settings
+
+# Names load on first use, so that `polymorph --help` does not wait for torch.
+_HOMES = {
+    "PolymorphError": "errors",
+    "load": "checkpoints.locate",
+    "load_discriminators": "checkpoints.locate",
+    "prepare": "data.prepare",
+    "read_settings": "presets",
+    "warp": "ops.warp",
+    "warp_labels": "ops.warp",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'polymorph' has no attribute {name!r}")
+    return getattr(import_module(f"polymorph.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

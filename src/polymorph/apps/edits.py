@@ -1,0 +1,113 @@
+"""Edit directions from the core by SeFa (Shen and Zhou 2021), which act in every domain (C.2)."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional as F
+
+from polymorph import sheets
+from polymorph.errors import PolymorphError
+from polymorph.files import write_text
+from polymorph.models.generator import Generator
+from polymorph.randomness import normal, stream
+from polymorph.records import parse_record
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Direction:
+    """A step in `w` for some of the styles. A strength of 1 is one standard deviation of `w`."""
+
+    vector: tuple[float, ...]
+    layers: tuple[int, ...]
+
+    def apply(self, gan: Generator, w: Tensor, strength: float) -> Tensor:
+        """The edited styles `(B, num_ws, w_dim)`."""
+        ws = gan.styles(w).clone()
+        ws[:, list(self.layers)] += strength * ws.new_tensor(self.vector)
+        return ws
+
+
+@torch.no_grad()
+def find_directions(
+    gan: Generator, layers: Sequence[int] | None = None, count: int = 8
+) -> list[Direction]:
+    """The top eigenvectors of AᵀA, where A stacks the style weights of `layers` (by default all).
+
+    Early layers steer pose and shape, and late ones colour. The strongest direction comes first,
+    and each one's largest component is positive, so the list is the same everywhere.
+    """
+    chosen = tuple(range(gan.num_ws)) if layers is None else tuple(sorted(set(layers)))
+    if not chosen or chosen[0] < 0 or chosen[-1] >= gan.num_ws:
+        raise PolymorphError(f"This model's layers are 0 to {gan.num_ws - 1}, not {list(chosen)}.")
+    if gan.spec.kind != "polymorphic":
+        raise PolymorphError(f"A {gan.spec.kind} baseline has no shared core to find edits in.")
+    readers = [conv for i, conv in enumerate(gan.core.convs) if i in chosen]
+    readers += [layer for i, layer in enumerate(gan.core.to_images) if 2 * i + 1 in chosen]
+    weights = torch.cat([reader.get_parameter("style.weight") for reader in readers])
+    a = F.normalize(weights.cpu().double(), dim=1)
+    vectors = torch.linalg.eigh(a.T @ a).eigenvectors.T.flip(0)[:count]
+    vectors = vectors * vectors.gather(1, vectors.abs().argmax(dim=1, keepdim=True)).sign()
+    w = gan.map(normal(stream("edits"), 2000, gan.z_dim)).cpu().double()
+    steps = vectors * (w @ vectors.T).std(dim=0)[:, None]
+    return [Direction(tuple(step.tolist()), chosen) for step in steps]
+
+
+@torch.no_grad()
+def contact_sheet(
+    gan: Generator, directions: Sequence[Direction], w: Tensor, strength: float = 2.0
+) -> Image.Image:
+    """A row for each direction: the scene `w` `(1, w_dim)` at -strength, 0 and +, in each domain."""
+    amounts = (-strength, 0, strength)
+    rows = {}
+    for number, direction in enumerate(directions):
+        edited = gan(torch.cat([direction.apply(gan, w, amount) for amount in amounts]))
+        rows[f"direction {number}"] = torch.cat(list(edited.images.values()))
+    return sheets.grid(rows, [f"{a:+g}" if a else d for d in gan.domains for a in amounts])
+
+
+def latent_space(gan: Generator) -> str:
+    """Names a model's `w` space. Adding domains or encoders does not change it."""
+    weights = (weight.detach().cpu().numpy().tobytes() for weight in gan.mapping.parameters())
+    return hashlib.sha256(b"".join(weights)).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class _Saved:
+    latent_space: str
+    directions: dict[str, Direction]
+
+
+def load_directions(gan: Generator, path: str | Path) -> dict[str, Direction]:
+    """The named directions in a file, or none if there is no file."""
+    path = Path(path)
+    if not path.exists():
+        return {}
+    saved = parse_record(_Saved, path.read_bytes(), FORMAT, path)
+    fitting = all(
+        len(d.vector) == gan.w_dim and set(d.layers) <= set(range(gan.num_ws))
+        for d in saved.directions.values()
+    )
+    if saved.latent_space != latent_space(gan) or not fitting:
+        raise PolymorphError(f"The directions in {path} belong to another model.")
+    return saved.directions
+
+
+def save_direction(gan: Generator, path: str | Path, name: str, direction: Direction) -> None:
+    """Add a direction to the file. A name that is taken by another direction is refused."""
+    directions = load_directions(gan, path)
+    if not name.strip() or name.isdigit():
+        raise PolymorphError(f"{name!r} cannot name a direction. Use a word.")
+    known = directions.setdefault(name, direction)
+    same = torch.allclose(torch.tensor(known.vector), torch.tensor(direction.vector), atol=1e-4)
+    if not same or known.layers != direction.layers:
+        raise PolymorphError(f"{path} already has another direction called {name!r}.")
+    record = {"format": FORMAT, **asdict(_Saved(latent_space(gan), directions))}
+    write_text(Path(path), json.dumps(record, ensure_ascii=False))

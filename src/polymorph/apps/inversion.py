@@ -1,0 +1,115 @@
+"""Finding the latent of a picture (section 4.4 and appendix C.4)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from polymorph.errors import PolymorphError
+from polymorph.models.generator import Generator
+from polymorph.pretrained import LPIPS
+from polymorph.progress import track
+
+STEPS, RATE = 250, 0.1
+SCOUTING_STEPS = 40  # Enough to tell in which domain a picture is at home.
+
+Space = Literal["w", "w+"]
+
+
+@dataclass(frozen=True)
+class Inversion:
+    """For each image: its styles `(B, num_ws, w_dim)`, domain, reconstruction and LPIPS error."""
+
+    ws: Tensor
+    domains: list[str]
+    reconstructions: Tensor
+    errors: Tensor
+
+
+@cache
+def lpips(device: torch.device) -> LPIPS:
+    return LPIPS().to(device)
+
+
+def invert(
+    gan: Generator,
+    images: Tensor,
+    domain: str | None = None,
+    *,
+    steps: int | None = None,
+    space: Space = "w",
+    encoder: bool = True,
+) -> Inversion:
+    """Invert images `(B, C, H, W)` of `domain`, or each in the domain that reconstructs it best.
+
+    The search starts at the encoder's answer if the model has one, and else at the mean `w`. By
+    default it then takes no steps after an encoder, and 250 without one or in W+.
+    """
+    if images.shape[1:] != (gan.channels, gan.resolution, gan.resolution):
+        raise PolymorphError(
+            f"This model inverts images of shape (B, {gan.channels}, {gan.resolution}, "
+            f"{gan.resolution}), not {tuple(images.shape)}."
+        )
+    images = images.to(gan.device)
+    domains = [domain] * len(images) if domain else _home_domains(gan, images, encoder)
+    ws = images.new_empty(len(images), gan.num_ws, gan.w_dim)
+    for name in dict.fromkeys(domains):
+        chosen = [i for i, each in enumerate(domains) if each == name]
+        usual = 0 if encoder and name in gan.spec.encoders and space == "w" else STEPS
+        ws[chosen] = _search(
+            gan, images[chosen], name, usual if steps is None else steps, space, encoder
+        )
+    return reconstruct(gan, images, ws, domains)
+
+
+@torch.no_grad()
+def reconstruct(gan: Generator, images: Tensor, ws: Tensor, domains: Sequence[str]) -> Inversion:
+    """How well known latents redraw their images."""
+    drawn = torch.empty_like(images)
+    for name in dict.fromkeys(domains):
+        chosen = [i for i, each in enumerate(domains) if each == name]
+        drawn[chosen] = gan.render(ws[chosen], name).clamp(-1, 1)
+    return Inversion(ws, list(domains), drawn, lpips(gan.device)(drawn, images))
+
+
+def _home_domains(gan: Generator, images: Tensor, encoder: bool) -> list[str]:
+    all_encoded = encoder and set(gan.spec.encoders) == set(gan.domains)
+    steps = 0 if all_encoded else SCOUTING_STEPS
+    tries = [
+        invert(gan, images, domain, steps=steps, encoder=all_encoded) for domain in gan.domains
+    ]
+    return [
+        gan.domains[i] for i in torch.stack([each.errors for each in tries]).argmin(dim=0).tolist()
+    ]
+
+
+def _search(
+    gan: Generator, images: Tensor, domain: str, steps: int, space: Space, encoder: bool
+) -> Tensor:
+    """Adam on LPIPS. Each image keeps its best latent, so a search never ends worse than it began."""
+    with torch.no_grad():
+        has_encoder = encoder and domain in gan.spec.encoders
+        w = gan.encode(images, domain) if has_encoder else gan.mean_w.expand(len(images), -1)
+        if steps == 0:
+            return gan.styles(w)
+        distance = lpips(gan.device)
+        targets = distance.features(images)
+    w = (gan.styles(w) if space == "w+" else w).clone().requires_grad_()
+    best, least = gan.styles(w.detach()).clone(), images.new_full((len(images),), torch.inf)
+    optimizer = torch.optim.Adam([w], RATE)
+    for step in track(range(steps), f"Inverting in {domain}", steps):
+        # StyleGAN2's projector ramps its rate up over a twentieth, and down over the last quarter.
+        optimizer.param_groups[0]["lr"] = RATE * min(
+            1, 20 * (step + 1) / steps, 4 * (1 - step / steps)
+        )
+        with torch.enable_grad():
+            errors = distance(gan.render(w, domain), targets)
+            (w.grad,) = torch.autograd.grad(errors.sum(), w)
+        with torch.no_grad():
+            best = torch.where((errors < least)[:, None, None], gan.styles(w), best)
+            least = least.minimum(errors)
+        optimizer.step()
+    return best

@@ -1,0 +1,220 @@
+"""Three ways to label the parent's samples: a segmenter, labelled pictures, or painted samples."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from polymorph import images as pictures
+from polymorph.conditioning.pretrained import Segments
+from polymorph.data.archives import Entry, list_pictures
+from polymorph.data.sources import list_sources, read_classes
+from polymorph.errors import PolymorphError
+from polymorph.metrics.judges import Segmenter, teach
+from polymorph.models.generator import Generator, Scene
+from polymorph.randomness import seeded, stream
+from polymorph.sheets import from_bytes, to_picture, to_pixels
+
+UNLABELLED = 255  # Pixels with this id teach nothing, so a few strokes are enough.
+MOST_COLOURS = 32
+
+
+@dataclass(frozen=True)
+class Labeller:
+    """`label` takes a scene and the parent's images of it, and gives class ids `(B, H, W)`."""
+
+    label: Callable[[Scene, Tensor], Tensor]
+    classes: Sequence[str] = ()  # Names by id. Ids beyond them are named by their number.
+
+
+def from_segmenter(
+    segmenter: str | Callable[[Tensor], Tensor], classes: Sequence[str] = (), device: str = "auto"
+) -> Labeller:
+    """From a Hugging Face name, or a function of images to ids `(B, H, W)` or `(B, K, H, W)` scores."""
+    if isinstance(segmenter, str):
+        model = Segments(segmenter, device)
+
+        def segment(images: Tensor) -> Tensor:
+            maps = [
+                model(to_picture(image), (images.shape[3], images.shape[2]))[0] for image in images
+            ]
+            return torch.from_numpy(np.stack(maps))
+
+        return from_segmenter(segment, model.classes)
+
+    def label(scene: Scene, images: Tensor) -> Tensor:
+        found = torch.as_tensor(segmenter(images))
+        if found.ndim == 4:
+            found = found[:, 0] if found.shape[1] == 1 else found.argmax(dim=1)
+        wanted = (len(images), *images.shape[2:])
+        if found.shape != wanted:
+            raise PolymorphError(
+                f"The segmenter gave masks of size {tuple(found.shape)}, not {wanted}."
+            )
+        ids = found.long()
+        if (ids != found).any() or ids.min() < 0 or ids.max() > 255:
+            raise PolymorphError("The segmenter must give whole class ids from 0 to 255.")
+        return ids.to(images.device)
+
+    return Labeller(label, classes)
+
+
+def train_segmenter(images: Tensor, masks: Tensor, steps: int = 600, seed: int = 0) -> Segmenter:
+    """A small U-Net, from images `(N, C, H, W)` and their ids `(N, H, W)`, on the images' device."""
+    with seeded(seed, "segmenter"):
+        network = Segmenter(images.shape[1], _class_count(masks)).to(images.device)
+    rng = stream(seed, "segmenter")
+
+    def loss_at(step: int) -> Tensor:
+        chosen = torch.randint(len(images), (16,), generator=rng)
+        # With noise, since it must carry over between real and generated images.
+        noisy = images[chosen] + 0.1 * torch.randn(images[chosen].shape, generator=rng).to(images)
+        return F.cross_entropy(network(noisy), masks[chosen].long(), ignore_index=UNLABELLED)
+
+    teach(network, loss_at, steps, 1e-2, "segmenter")
+    return network
+
+
+def from_labelled(gan: Generator, folder: str | Path, steps: int = 600, seed: int = 0) -> Labeller:
+    """From real pictures of the parent domain in `images/`, with masks of the same name in `masks/`."""
+    crop: pictures.Crop = "pad" if gan.crop == "pad" else "centre"
+    size = (gan.resolution, gan.resolution)
+    images, masks = [], []
+    with ExitStack() as stack:
+        pairs = [
+            (s.picture, s.maps["masks"])
+            for s in list_sources(folder, stack)
+            if "masks" in (s.maps or {}) and s.maps
+        ]
+        if not pairs:
+            raise PolymorphError(f"{folder} has no pictures in images/ with masks in masks/.")
+        for entry, mask_entry in pairs:
+            picture, mask = (
+                _read(entry, pictures.read_picture),
+                _read(mask_entry, pictures.read_labels),
+            )
+            _check_size(mask_entry.name, mask.size, picture.size, "its picture")
+            picture = pictures.resize(pictures.square(picture, crop), gan.resolution)
+            mask = pictures.square(mask, crop, fill=0).resize(size, Image.Resampling.NEAREST)
+            images.append(to_pixels(pictures.with_channels(picture, gan.channels)))
+            masks.append(to_pixels(mask)[0])
+    x, y = from_bytes(torch.stack(images)).to(gan.device), torch.stack(masks).to(gan.device)
+    classes = read_classes(Path(folder)) or read_classes(Path(folder).parent)
+    return from_segmenter(train_segmenter(x, y, steps, seed), classes)
+
+
+class _PixelClassifier(nn.Module):
+    """A two-layer perceptron on each pixel's core features, after DatasetGAN.
+
+    Its first layer acts on every level before upsampling, which gives the same sums in far less
+    memory than upsampling thousands of channels.
+    """
+
+    def __init__(self, examples: Sequence[Tensor], classes: int, width: int = 64) -> None:
+        super().__init__()
+        self.scales = [u.std(dim=(0, 2, 3), keepdim=True) + 1e-3 for u in examples]
+        self.levels = nn.ModuleList(nn.Conv2d(u.shape[1], width, 1) for u in examples)
+        self.out = nn.Conv2d(width, classes, 1)
+
+    def forward(self, features: Sequence[Tensor]) -> Tensor:
+        hidden = self.levels[0](features[0] / self.scales[0])
+        for level, u, scale in zip(self.levels[1:], features[1:], self.scales[1:], strict=True):  # type: ignore[call-overload]
+            hidden = F.interpolate(hidden, u.shape[2:], mode="bilinear") + level(u / scale)
+        logits: Tensor = self.out(F.relu(hidden))
+        return logits
+
+
+def from_painted(
+    gan: Generator,
+    masks: Mapping[int, Tensor],
+    classes: Sequence[str] = (),
+    truncation: float = 1.0,
+    steps: int = 300,
+    seed: int = 0,
+) -> Labeller:
+    """From class ids `(H, W)` painted on a few parent samples, by their seeds."""
+    size = (gan.resolution, gan.resolution)
+    if not masks:
+        raise PolymorphError("There are no painted samples.")
+    for name, mask in masks.items():
+        _check_size(f"of seed {name}", tuple(mask.shape[::-1]), size, "a sample")
+    labels = torch.stack(list(masks.values())).long().to(gan.device)
+
+    def inputs(scene: Scene, images: Tensor) -> list[Tensor]:
+        return [*scene.features, images]
+
+    with torch.no_grad():
+        scene = gan.scene(gan.styles(gan.map(gan.latents(masks), truncation)), morphing=False)
+        examples = inputs(scene, gan.draw(scene, gan.domains[0]).clamp(-1, 1))
+    with seeded(seed, "pixel classifier"):
+        network = _PixelClassifier(examples, _class_count(labels)).to(gan.device)
+
+    def loss_at(step: int) -> Tensor:
+        return F.cross_entropy(network(examples), labels, ignore_index=UNLABELLED)
+
+    teach(network, loss_at, steps, 1e-2, "pixel classifier")
+    return Labeller(lambda scene, images: network(inputs(scene, images)).argmax(dim=1), classes)
+
+
+def read_painted(folder: str | Path) -> tuple[dict[int, Tensor], list[str]]:
+    """The masks `<seed>.png` in a folder, and the names of their classes.
+
+    A mask holds ids, or flat colours, which become ids from the darkest up. Transparent pixels are
+    unlabelled.
+    """
+    with ExitStack() as stack:
+        entries = list_pictures(folder, stack)
+        if not entries:
+            raise PolymorphError(f"There are no painted masks in {folder}.")
+        files = {}
+        for entry in entries:
+            if not (stem := PurePosixPath(entry.name).stem).isdecimal() or int(stem) in files:
+                raise PolymorphError(f"{entry.name}: name each mask after its seed, as in 3.png.")
+            files[int(stem)] = _read(entry, pictures.decode)
+    names = read_classes(Path(folder))
+    if all(file.mode in ("P", "L") for file in files.values()):
+        return {seed: to_pixels(file)[0] for seed, file in files.items()}, names
+
+    layers = {seed: np.asarray(file.convert("RGBA")) for seed, file in files.items()}
+    painted = np.concatenate([layer[layer[..., 3] > 127, :3] for layer in layers.values()])
+    colours = sorted(np.unique(painted, axis=0).tolist(), key=sum)
+    if len(colours) > MOST_COLOURS:
+        raise PolymorphError(
+            f"The masks in {folder} have {len(colours)} colours. Paint on a layer of its own, with "
+            f"a hard pencil and at most {MOST_COLOURS} colours, and save that layer alone."
+        )
+    masks = {}
+    for seed, layer in layers.items():
+        ids = np.full(layer.shape[:2], UNLABELLED, np.uint8)
+        for i, colour in enumerate(colours):
+            ids[(layer[..., :3] == colour).all(axis=2) & (layer[..., 3] > 127)] = i
+        masks[seed] = torch.from_numpy(ids)
+    return masks, names or ["#" + bytes(colour).hex() for colour in colours]
+
+
+def _read(entry: Entry, reader: Callable[[bytes], Image.Image]) -> Image.Image:
+    try:
+        return reader(entry.read())
+    except pictures.UnreadablePictureError as error:
+        raise PolymorphError(f"{entry.name} cannot be used: {error}.") from error
+
+
+def _check_size(name: str, size: tuple[int, ...], wanted: tuple[int, ...], of: str) -> None:
+    if size != wanted:
+        found, right = ("×".join(map(str, each)) for each in (size, wanted))
+        raise PolymorphError(f"The mask {name} has the size {found}, but {of} is {right}.")
+
+
+def _class_count(labels: Tensor) -> int:
+    ids = labels[labels != UNLABELLED].unique()
+    if len(ids) < 2:
+        raise PolymorphError(
+            "The masks must show at least two classes, such as background and a part."
+        )
+    return int(ids.max()) + 1

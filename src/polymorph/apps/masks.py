@@ -1,0 +1,106 @@
+"""Free segmentation labels: the parent's masks, moved by each domain's morph map (section 4.3)."""
+
+import colorsys
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from polymorph import sheets
+from polymorph.apps.labellers import Labeller
+from polymorph.apps.morphing import Nudge, Reshape
+from polymorph.apps.sampling import seeded_latents
+from polymorph.errors import PolymorphError
+from polymorph.files import write_text
+from polymorph.models.generator import Generator
+from polymorph.models.polymorphic import PolymorphicGAN
+from polymorph.ops.warp import warp_labels
+
+# Steps of the golden ratio keep neighbouring classes far apart in hue.
+PALETTE = [(0, 0, 0)] + [
+    tuple(round(255 * c) for c in colorsys.hsv_to_rgb(i * 0.618 % 1, 0.8, 1)) for i in range(255)
+]
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Aligned images `(B, C, H, W)` and their class ids `(B, H, W)`, by domain."""
+
+    images: dict[str, Tensor]
+    masks: dict[str, Tensor]
+
+    def grid(self, columns: int = 8) -> Image.Image:
+        """Each domain's images, tinted by their masks."""
+        return sheets.grid(
+            {
+                domain: list(map(overlay, images[:columns], self.masks[domain]))
+                for domain, images in self.images.items()
+            }
+        )
+
+
+def mask_picture(mask: Tensor) -> Image.Image:
+    """An index PNG's picture: its values are the ids, and its palette only shows them."""
+    picture = Image.fromarray(mask.byte().cpu().numpy())
+    picture.putpalette([channel for colour in PALETTE for channel in colour])
+    return picture
+
+
+def overlay(image: Tensor, mask: Tensor) -> Image.Image:
+    return Image.blend(
+        sheets.to_picture(image).convert("RGB"), mask_picture(mask).convert("RGB"), 0.5
+    )
+
+
+def _check_morphs(gan: Generator) -> None:
+    if not isinstance(gan, PolymorphicGAN):
+        raise PolymorphError(f"A {gan.spec.kind} baseline has no morph maps to move masks with.")
+
+
+@torch.no_grad()
+def label(gan: Generator, labeller: Labeller, w: Tensor, nudges: Sequence[Nudge] = ()) -> Labelled:
+    """The images of `w` with their masks. `nudges` move the children's masks, not their images."""
+    _check_morphs(gan)
+    scene, (parent, *children) = gan.scene(gan.styles(w)), gan.domains
+    images = {domain: gan.draw(scene, domain).clamp(-1, 1) for domain in gan.domains}
+    masks = {parent: labeller.label(scene, images[parent])}
+    for child in children:
+        masks[child] = warp_labels(masks[parent], Reshape(nudges=nudges).morph(gan, scene, child))
+    return Labelled(images, masks)
+
+
+def write_masks(
+    gan: Generator,
+    labeller: Labeller,
+    out: str | Path,
+    seeds: Sequence[int] = range(100),
+    truncation: float = 1.0,
+    nudges: Sequence[Nudge] = (),
+) -> Path:
+    """Write `<domain>/images/`, `<domain>/masks/` and `classes.json`, and return `grid.png`."""
+    out, highest = Path(out), 0
+    check_free(out, gan)
+    for batch, (names, w) in enumerate(seeded_latents(gan, seeds, truncation)):
+        labelled = label(gan, labeller, w, nudges)
+        highest = max(highest, int(labelled.masks[gan.domains[0]].max()))
+        for domain in gan.domains:
+            pairs = zip(names, labelled.images[domain], labelled.masks[domain], strict=True)
+            for name, image, mask in pairs:
+                sheets.save(sheets.to_picture(image), out / domain / "images" / f"{name}.png")
+                sheets.save(mask_picture(mask), out / domain / "masks" / f"{name}.png")
+        if batch == 0:
+            sheets.save(labelled.grid(), out / "grid.png")
+    classes = {i: f"class {i}" for i in range(highest + 1)} | dict(enumerate(labeller.classes))
+    write_text(out / "classes.json", json.dumps(classes, indent=1, ensure_ascii=False) + "\n")
+    return out / "grid.png"
+
+
+def check_free(out: Path, gan: Generator) -> None:
+    """Masks of two labellers must not mix, nor replace ones that somebody drew."""
+    _check_morphs(gan)
+    if any(any((out / domain / "masks").glob("*")) for domain in gan.domains):
+        raise PolymorphError(f"{out} already holds masks. Choose another folder, or remove it.")

@@ -1,0 +1,45 @@
+"""`polymorph import` and `polymorph export`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from polymorph.cli.parsing import Parser, say
+
+
+def run_import(argv: Sequence[str]) -> None:
+    parser = Parser("import")
+    parser.add_argument("file", help="NVIDIA's .pkl or rosinality's .pt")
+    parser.add_argument("out", type=Path, help="the .safetensors file to write")
+    parser.add_argument(
+        "--domain", default="parent", help="the name of what it draws, such as human"
+    )
+    parser.add_argument(
+        "--align", choices=("face",), help="its data was FFHQ's crop, so crop pictures alike"
+    )
+    args = parser.read(argv)
+
+    from polymorph.apps.export import check_new
+    from polymorph.checkpoints.foreign import import_stylegan2
+
+    check_new(args.out, (".safetensors",))
+    file = import_stylegan2(args.file, args.domain)
+    file.model.crop = args.align or "centre"
+    file.save(args.out)
+    say(
+        f"Wrote {args.out}: {args.domain}, {file.model.resolution} px, {file.model.channels} channels, "
+        + ("with its discriminator." if file.discriminators else "with no discriminator.")
+    )
+
+
+def run_export(argv: Sequence[str]) -> None:
+    parser = Parser("export")
+    parser.add_argument(
+        "model", help="a run folder, a model file, a shipped model or hf://owner/name"
+    )
+    parser.add_argument("out", type=Path, help="a .safetensors or .onnx file")
+    args = parser.read(argv)
+
+    from polymorph.apps.export import export
+
+    export(args.model, args.out)
+    say(f"Wrote {args.out} ({args.out.stat().st_size / 1e6:.1f} MB).")

@@ -1,0 +1,33 @@
+"""`polymorph demo`: the four everyday commands, on procedural shapes."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from polymorph.cli.drawing import run_sample
+from polymorph.cli.parsing import Parser, say
+from polymorph.cli.prepare import run_prepare
+from polymorph.cli.runs import run_fit, run_test
+
+
+def run_demo(argv: Sequence[str]) -> None:
+    parser = Parser("demo")
+    parser.add_argument("--out", type=Path, default=Path("runs/demo"), help="default: runs/demo")
+    parser.add_argument("--config", action="append", default=[], help="stack this on shapes.yaml")
+    parser.add_device()
+    args = parser.read(argv)
+    data, run, samples = (str(args.out / name) for name in ("data", "run", "samples"))
+    device = [] if args.device == "auto" else ["--device", args.device]
+    configs = [word for config in ("shapes.yaml", *args.config) for word in ("--config", config)]
+
+    steps = [
+        (run_prepare, ["prepare", "builtin:shapes", data, "--size", "32"]),
+        (run_fit, ["fit", *configs, "--data.root", data, "--out", run, *device]),
+        # The grid comes first, since it needs no download.
+        (run_sample, ["sample", run, samples, "--seeds", "0-9", *device]),
+        (run_test, ["test", run, *device]),
+    ]
+    for command, words in steps[(args.out / "data" / "manifest.json").exists() :]:
+        say(f"\n$ polymorph {shlex.join(words)}")
+        command(words[1:])
+    say(f"\nOpen {Path(samples) / 'grid.png'}: each column is one scene, drawn in three domains.")

@@ -1,0 +1,121 @@
+"""The commands that draw from latents: `sample`, `interpolate` and `edit`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from polymorph.cli.parsing import Parser, announce_device, finite, nudges, numbers, positive, say
+from polymorph.errors import unknown
+
+
+def run_sample(argv: Sequence[str]) -> None:
+    parser = Parser("sample")
+    parser.add_model()
+    parser.add_argument("out", help="the folder for <domain>/<seed>.png and grid.png")
+    parser.add_seeds("0-7")
+    parser.add_argument(
+        "--morph-from", metavar="DOMAIN", help="draw every domain in this one's shape"
+    )
+    parser.add_argument(
+        "--morph-scale", type=finite, default=1.0, help="0 undoes the morph, 2 doubles it"
+    )
+    parser.add_nudges()
+    args = parser.read(argv)
+
+    from polymorph.apps.morphing import Reshape
+    from polymorph.apps.sampling import write_samples
+    from polymorph.checkpoints.locate import load_generator
+
+    reshape = Reshape(args.morph_from, args.morph_scale, nudges(args.nudge))
+    gan = load_generator(args.model, announce_device(args.device))
+    grid = write_samples(gan, args.out, args.seeds, args.truncation, reshape)
+    say(f"Drew {len(args.seeds):,} scenes in {', '.join(gan.domains)}. Open {grid}.")
+
+
+def run_interpolate(argv: Sequence[str]) -> None:
+    parser = Parser("interpolate")
+    parser.add_model()
+    add = parser.add_argument
+    add("out", type=Path, help="a .png strip, a .gif or .webp animation, or a folder for both")
+    add("--from", dest="source", metavar="DOMAIN", help="default: the parent")
+    add("--to", dest="target", metavar="DOMAIN", help="default: the last domain")
+    parser.add_seeds("0,1")
+    add("--steps", type=positive, help="default: 9 in a strip, 40 in an animation")
+    add("--hold-morph", action="store_true", help="keep the first frame's shape")
+    args = parser.read(argv)
+    if len(args.seeds) > 2:
+        parser.error("--seeds takes the two ends, such as 0,1, or one seed for both")
+
+    from polymorph import sheets
+    from polymorph.apps.interpolation import interpolate, save_animation
+    from polymorph.checkpoints.locate import load_generator
+
+    gan = load_generator(args.model, announce_device(args.device))
+    source, target = args.source or gan.domains[0], args.target or gan.domains[-1]
+    w = gan.map(gan.latents(args.seeds), args.truncation)
+    named = args.out.suffix.lower() in (".png", ".gif", ".webp")
+    for path in [args.out] if named else [args.out / "strip.png", args.out / "animation.gif"]:
+        strip = path.suffix.lower() == ".png"
+        steps = args.steps or (9 if strip else 40)
+        frames = interpolate(gan, w[:1], w[-1:], source, target, steps, args.hold_morph)
+        if strip:
+            sheets.save(sheets.grid({f"{source} to {target}": frames[:, 0]}), path)
+        else:
+            save_animation(frames, path)
+        say(f"Open {path}.")
+
+
+def run_edit(argv: Sequence[str]) -> None:
+    parser = Parser("edit")
+    parser.add_model()
+    add = parser.add_argument
+    add("out", type=Path, help="the folder for the contact sheet, or for the edited pictures")
+    add("--layers", type=numbers, help="the styles to edit, such as 0-3 for shape (default: all)")
+    add("--count", type=positive, default=8, help="directions on the contact sheet")
+    add("--direction", help="apply this one: its number on the sheet, or its saved name")
+    add("--strength", type=finite, default=2.0, help="in standard deviations of w (default: 2)")
+    add("--name", help="save the direction under this name")
+    add(
+        "--directions",
+        type=Path,
+        metavar="FILE",
+        help="the saved ones (default: OUT/directions.json)",
+    )
+    add("--latents", metavar="FILE", help="edit the pictures that translate inverted, not --seeds")
+    parser.add_seeds("0-7")
+    args = parser.read(argv)
+    if args.name and args.direction is None:
+        parser.error("--name needs the --direction to save")
+
+    from polymorph import sheets
+    from polymorph.apps import edits, latents
+    from polymorph.apps.sampling import seeded_latents, write_latents
+    from polymorph.checkpoints.locate import load_generator
+
+    gan = load_generator(args.model, announce_device(args.device))
+    if args.latents:
+        batches = latents.in_batches(latents.load_latents(gan, args.latents), gan.batch_size)
+    else:
+        batches = seeded_latents(gan, args.seeds, args.truncation)
+    if args.direction is None:
+        found = edits.find_directions(gan, args.layers, args.count)
+        sheet = edits.contact_sheet(gan, found, next(batches)[1][:1], args.strength)
+        sheets.save(sheet, args.out / "directions.png")
+        say(f"Open {args.out / 'directions.png'}, and apply a row with --direction NUMBER.")
+        return
+
+    file = args.directions or args.out / "directions.json"
+    known = edits.load_directions(gan, file)
+    if args.direction.isdecimal():
+        known = {
+            str(i): d for i, d in enumerate(edits.find_directions(gan, args.layers, gan.w_dim))
+        }
+    if args.direction not in known:
+        raise unknown(
+            "direction", args.direction, known, "" if args.direction.isdecimal() else f"in {file}"
+        )
+    direction = known[args.direction]
+    if args.name:
+        edits.save_direction(gan, file, args.name, direction)
+        say(f"Saved {args.name!r} in {file}.")
+    edited = ((names, direction.apply(gan, w, args.strength)) for names, w in batches)
+    say(f"Open {write_latents(gan, args.out, edited)}.")

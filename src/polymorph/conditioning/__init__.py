@@ -1,0 +1,1 @@
+"""What Sensorium keeps of a picture: extractors, and their maps as network input."""

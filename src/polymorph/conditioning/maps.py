@@ -1,0 +1,80 @@
+"""From stored planes to network input, on the device."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from polymorph.architecture import ConditioningSpec, Plane
+
+
+def planes_of(specs: Sequence[ConditioningSpec]) -> list[Plane]:
+    return [plane for spec in specs for plane in spec.planes]
+
+
+def expanded_channels(planes: Sequence[Plane]) -> int:
+    return sum(1 if plane.kind == "values" else plane.classes for plane in planes)
+
+
+def expand(stored: Tensor, planes: Sequence[Plane], resolution: int) -> Tensor:
+    """uint8 `(B, P, H, W)` to floats: values as they are, labels one-hot, points as heat maps."""
+    maps = []
+    for plane, x in zip(planes, stored.split(1, dim=1), strict=True):
+        ids = torch.arange(plane.classes, device=x.device)[:, None, None]
+        if plane.kind == "values":
+            maps.append((x.float() - 128) / 127 if plane.signed else x.float() / 255)
+        elif plane.kind == "labels":
+            maps.append((x == ids).float())
+        else:
+            maps.append(_heat((x == ids + 1).float(), sigma=max(1.5, resolution / 48)))
+    return torch.cat(maps, dim=1).contiguous(memory_format=torch.channels_last)
+
+
+def _heat(points: Tensor, sigma: float) -> Tensor:
+    """A Gaussian of height 1 around each point."""
+    reach, channels = round(3 * sigma), points.shape[1]
+    taps = torch.exp(-((torch.arange(-reach, reach + 1, device=points.device) / sigma) ** 2) / 2)
+    row = taps.repeat(channels, 1, 1, 1)
+    across = F.conv2d(points, row, padding=(0, reach), groups=channels)
+    return F.conv2d(across, row.mT, padding=(reach, 0), groups=channels)
+
+
+def flip(stored: Tensor, planes: Sequence[Plane]) -> Tensor:
+    """The planes of the mirrored picture, in which left parts are right ones."""
+    flipped = []
+    for plane, x in zip(planes, stored.flip(3).split(1, dim=1), strict=True):
+        table = [min(255, 256 - i) for i in range(256)] if plane.signed else list(range(256))
+        for a, b in plane.swaps:
+            table[a], table[b] = b, a
+        flipped.append(x.new_tensor(table)[x.long()] if plane.signed or plane.swaps else x)
+    return torch.cat(flipped, dim=1)
+
+
+def agreement(stored: Tensor, others: Tensor, planes: Sequence[Plane], resolution: int) -> Tensor:
+    """Soft IoU `(B,)` of two conditionings, averaged over planes. Class 0 is no content."""
+    scores = []
+    for i, plane in enumerate(planes):
+        a, b = (expand(x[:, i : i + 1], [plane], resolution) for x in (stored, others))
+        if plane.kind == "labels":
+            a, b = a[:, 1:], b[:, 1:]
+        elif plane.signed:
+            a, b = (torch.cat([x, -x], dim=1).relu() for x in (a, b))
+        both, either = a.minimum(b).sum(dim=(1, 2, 3)), a.maximum(b).sum(dim=(1, 2, 3))
+        scores.append(torch.where(either > 0, both / either, 1))
+    return torch.stack(scores).mean(dim=0)
+
+
+def to_colours(stored: Tensor, planes: Sequence[Plane], resolution: int) -> Tensor:
+    """Images `(B, 3, H, W)` that show the conditioning, with a colour for each channel."""
+    x = expand(stored, planes, resolution).abs()
+    hue = torch.arange(x.shape[1], device=x.device)[:, None] * 0.618
+    colours = 0.55 + 0.45 * torch.cos(2 * torch.pi * (hue + torch.arange(3, device=x.device) / 3))
+    first = 0
+    for plane in planes:
+        if plane.kind == "labels":
+            colours[first] = 0
+        first += expanded_channels([plane])
+    if x.shape[1] == 1:
+        colours[:] = 1
+    return torch.einsum("bchw,cr->brhw", x, colours).clamp(0, 1) * 2 - 1

@@ -1,0 +1,1 @@
+"""From folders of pictures to shards, and from shards to batches."""

@@ -1,0 +1,79 @@
+"""From a source file to what a model sees. `prepare`, `translate` and the studio share this."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+from PIL import Image
+
+from polymorph import images
+from polymorph.conditioning.conditioner import Conditioner
+from polymorph.conditioning.faces import FaceAligner
+from polymorph.data.sources import Source
+from polymorph.images import Crop, UnreadablePictureError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Converted:
+    """A picture at the model's size, with its conditioning planes."""
+
+    picture: Image.Image
+    planes: list[Image.Image]
+    enlarged: bool
+
+
+class Converter:
+    """Crops, resizes and extracts conditioning, in the one way that a dataset or model records."""
+
+    def __init__(self, size: int, crop: Crop, conditioner: Conditioner | None = None) -> None:
+        self.size, self.crop, self.conditioner = size, crop, conditioner
+        self._aligner = FaceAligner() if crop == "face" else None
+
+    def read(self, source: Source) -> list[Converted]:
+        """One result, or one for each face."""
+        picture = images.read_picture(source.picture.read())
+        own = {}
+        for name in self.conditioner.own_maps if self.conditioner else ():
+            if name not in (source.maps or {}):
+                raise UnreadablePictureError(f"it has no file of the same name in {name}/")
+            reader = images.read_labels if name == "masks" else images.read_picture
+            own[name] = reader((source.maps or {})[name].read())
+        return self.convert(picture, own)
+
+    def convert(
+        self, picture: Image.Image, own: Mapping[str, Image.Image] | None = None
+    ) -> list[Converted]:
+        own = own or {}
+        for name, own_map in own.items():
+            if own_map.size != picture.size:
+                raise UnreadablePictureError(
+                    f"it is {picture.width}×{picture.height}, "
+                    f"but its file in {name}/ is {own_map.width}×{own_map.height}"
+                )
+        own = {name: images.square(own_map, self.crop, fill=0) for name, own_map in own.items()}
+        framed = self._aligner(picture) if self._aligner else [images.square(picture, self.crop)]
+        results = []
+        for frame in framed:
+            resized = images.resize(frame, self.size)
+            planes = self.conditioner(frame, resized.size, own) if self.conditioner else []
+            results.append(Converted(resized, planes, min(frame.size) < self.size))
+        return results
+
+
+def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`map` on all cores, in order, holding few results at a time."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with ThreadPoolExecutor(cores) as pool:
+        ahead: deque[Future[R]] = deque()
+        for item in items:
+            ahead.append(pool.submit(work, item))
+            if len(ahead) > 4 * (cores or 1):
+                yield ahead.popleft().result()
+        for future in ahead:
+            yield future.result()

@@ -1,0 +1,24 @@
+"""Real statistics and judges, kept under a hash of all that they depend on."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from polymorph.files import cache_folder, replacing
+
+VERSION = 1  # Raise it when the same key would give other tensors.
+
+
+def cached(kind: str, key: object, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+    digest = hashlib.sha256(repr((VERSION, key)).encode()).hexdigest()[:16]
+    path = cache_folder() / "metrics" / f"{kind}-{digest}.safetensors"
+    with suppress(FileNotFoundError, SafetensorError):
+        return load_file(path)
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in compute().items()}
+    with replacing(path) as partial:
+        save_file(tensors, partial)
+    return tensors

@@ -1,0 +1,170 @@
+"""Measures images against a dataset's real ones: distances and domain accuracy."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from polymorph.checkpoints.model_file import Model
+from polymorph.data.batches import draw
+from polymorph.data.dataset import Dataset, Pictures
+from polymorph.evaluation.cache import cached
+from polymorph.metrics import distances
+from polymorph.metrics.judges import DomainClassifier, teach
+from polymorph.pretrained import FeatureNetwork, thumbnails
+from polymorph.progress import track
+from polymorph.randomness import seeded
+from polymorph.settings import EvaluationSettings
+from polymorph.sheets import from_bytes, to_bytes
+from polymorph.team import Team
+
+Scores = dict[str, dict[str, float]]  # By domain, then by metric.
+Seen = dict[str, Tensor]  # What is known of some images, a row for each, by name.
+
+CLASSIFIER_BATCH = 48
+
+
+class Evaluator:
+    """Making one loads the weights and fills the caches, so that measuring cannot fail late."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        settings: EvaluationSettings,
+        device: torch.device,
+        team: Team | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.dataset, self.settings, self.device, self.seed = dataset, settings, device, seed
+        self.team = team or Team(together=False)
+        self.distance_name = (
+            "FID" if settings.features == "inception" else f"FD-{settings.features}"
+        )
+        self.classes = sorted(dataset.domains)
+        self.classifier: DomainClassifier | None = None
+        self.classifier_accuracy: dict[str, float] = {}
+        self._reals: dict[str, Seen] = {}
+        self.team.first(self._load)
+        if self.team.rank > 0:
+            self._load()
+
+    @torch.no_grad()
+    def _load(self) -> None:
+        settings = self.settings
+        self.network = FeatureNetwork(settings.features, settings.feature_size).to(self.device)
+        for domain in self.dataset.domains:
+            self.reference(domain)
+        if len(self.classes) == 1:
+            return
+        pretrained = settings.features != "pixels"
+        size = min(settings.feature_size, max(self.dataset.size, 64))
+        data = [(d, self.dataset.train(d).images_hash, self.dataset.val(d).images_hash) for d in self.classes]
+        key = (data, size, pretrained, settings.judge_steps)
+        weights = cached("classifier", key, lambda: self._train_classifier(size, pretrained))
+        with seeded("classifier"):
+            self.classifier = DomainClassifier(len(self.classes), size, pretrained=False)
+        self.classifier_accuracy = dict(
+            zip(self.classes, weights.pop("held out").tolist(), strict=True)
+        )
+        self.classifier.load_state_dict(weights)
+        self.classifier.to(self.device).eval()
+
+    def _train_classifier(self, size: int, pretrained: bool) -> dict[str, Tensor]:
+        """Every batch holds each domain equally often."""
+        dataset, each = self.dataset, max(2, CLASSIFIER_BATCH // len(self.classes))
+        with seeded("classifier"):
+            classifier = DomainClassifier(len(self.classes), size, pretrained).to(self.device)
+        labels = torch.arange(len(self.classes), device=self.device).repeat_interleave(each)
+
+        def loss_at(step: int) -> Tensor:
+            positions = range(step * each, (step + 1) * each)
+            pixels = torch.cat([draw(dataset, domain, positions, 0) for domain in self.classes])
+            images = from_bytes(pixels[:, : dataset.channels].to(self.device))
+            return F.cross_entropy(classifier(images), labels)
+
+        teach(classifier, loss_at, self.settings.judge_steps, 1e-3, "domain classifier")
+        accuracy = []
+        for label, domain in enumerate(self.classes):
+            seen = self._read(dataset.val(domain), lambda x: {"class": classifier(x).argmax(dim=1)})
+            accuracy.append((seen["class"] == label).float().mean())
+        return {**classifier.state_dict(), "held out": torch.stack(accuracy)}
+
+    def _read(self, pictures: Pictures, look: Callable[[Tensor], Seen]) -> Seen:
+        starts = track(range(0, len(pictures), 64), "Reading real images", -(-len(pictures) // 64))
+        batches = (pictures.images(range(i, min(i + 64, len(pictures)))) for i in starts)
+        return joined([{k: v.cpu() for k, v in look(x.to(self.device)).items()} for x in batches])
+
+    @torch.no_grad()
+    def reals(self, pictures: Pictures) -> Seen:
+        """The features and uint8 thumbnails of real images."""
+
+        def look(images: Tensor) -> Seen:
+            return {"features": self.network(images), "thumbnail": to_bytes(thumbnails(images))}
+
+        if pictures.images_hash not in self._reals:
+            key = (pictures.images_hash, self.network.weights_hash, self.network.size)
+            self._reals[pictures.images_hash] = cached(
+                "reals", key, lambda: self._read(pictures, look)
+            )
+        return self._reals[pictures.images_hash]
+
+    def reference(self, domain: str) -> Tensor:
+        split = self.dataset.train if self.settings.reference == "train" else self.dataset.val
+        return self.reals(split(domain))["features"]
+
+    @torch.no_grad()
+    def look(self, images: Tensor) -> Seen:
+        """The features of generated images, and the domain that the classifier takes them for."""
+        seen = {"features": self.network(images).cpu()}
+        if self.classifier is not None:
+            seen["class"] = self.classifier(images).argmax(dim=1).cpu()
+        return seen
+
+    @torch.no_grad()
+    def collect(
+        self, jobs: int, work: Callable[[int], Mapping[str, Seen]], name: str
+    ) -> dict[str, Seen]:
+        """Share numbered jobs out among the processes. Each gets all results, joined in order."""
+        mine = range(self.team.rank, jobs, self.team.size)
+        with torch.autocast(self.device.type, enabled=False):
+            done = {job: work(job) for job in track(mine, name, len(mine))}
+        done = {job: result for part in self.team.gather(done) for job, result in part.items()}
+        keys = dict.fromkeys(key for job in range(jobs) for key in done[job])
+        return {k: joined([done[job][k] for job in range(jobs) if k in done[job]]) for k in keys}
+
+    def score(self, seen: Seen, domain: str) -> dict[str, float]:
+        """The distance, KID and accuracy of images that should be of `domain`."""
+        reals, fakes = self.reference(domain), seen["features"]
+        scores = {"distance": float("nan"), "kid": float("nan")}
+        if min(len(reals), len(fakes)) > 1 and fakes.isfinite().all():
+            scores = {
+                "distance": distances.frechet(reals, fakes),
+                "kid": distances.kernel(reals, fakes),
+            }
+        if "class" in seen:
+            scores["accuracy"] = (seen["class"] == self.classes.index(domain)).float().mean().item()
+        return scores
+
+    def protocol(self, model: Model, samples: int) -> dict[str, Any]:
+        """All that a figure depends on, other than the model."""
+        split = self.dataset.train if self.settings.reference == "train" else self.dataset.val
+        domains = [domain for domain in model.domains if domain in self.classes]
+        return {
+            "distance": self.distance_name,
+            "features": self.settings.features,
+            "feature_size": self.network.size,
+            "weights_hash": self.network.weights_hash,
+            "samples": samples,
+            "reference": self.settings.reference,
+            "real_counts": {domain: len(split(domain)) for domain in domains},
+            "real_hashes": {domain: split(domain).images_hash for domain in domains},
+            "classifier": {"domains": self.classes, "steps": self.settings.judge_steps},
+            "seed": self.seed,
+        }
+
+
+def joined(parts: Sequence[Seen]) -> Seen:
+    """Later parts may lack what was only wanted of the first images."""
+    return {name: torch.cat([part[name] for part in parts if name in part]) for name in parts[0]}

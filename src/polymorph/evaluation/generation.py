@@ -1,0 +1,140 @@
+"""The protocol for samples: quality (Tables 1 and 2), collapse, copying and alignment."""
+
+from statistics import fmean
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from polymorph import sheets
+from polymorph.evaluation.evaluator import Evaluator, Scores, Seen
+from polymorph.evaluation.report import Report
+from polymorph.evaluation.shapes import ShapeJudges
+from polymorph.metrics import alignment, neighbours
+from polymorph.models.generator import Generator
+from polymorph.ops.silhouette import has_plain_background, silhouette
+from polymorph.ops.warp import warp
+from polymorph.pretrained import thumbnails
+from polymorph.randomness import normal, stream
+
+TWINS = 1000  # Samples that the figures in pixels use.
+COLLAPSED = 0.4  # A spread or variety below this.
+COPY_DISTANCE = 0.5  # A copy is nearer to a training image than this share of the held-out median.
+COPYING = 0.2  # So much more of the samples than of the held-out images are copies.
+
+
+def observe(model: Generator, evaluator: Evaluator, count: int) -> dict[str, Seen]:
+    """Untruncated samples with fresh noise. Each batch's randomness depends on its number alone."""
+    size = model.batch_size
+
+    def work(job: int) -> dict[str, Seen]:
+        rng, batch = stream(evaluator.seed, "test", job), min(size, count - job * size)
+        ws = model.styles(model.map(normal(rng, batch, model.z_dim)))
+        scene = model.scene(ws, model.core.fresh_noise(batch, rng))
+        seen = {}
+        for domain in filter(evaluator.classes.__contains__, model.domains):
+            images = model.draw(scene, domain)
+            seen[domain] = evaluator.look(images)
+            if job * size < TWINS:
+                seen[domain]["thumbnail"] = thumbnails(images.clamp(-1, 1)).cpu()
+                morph = model.morph(scene, domain)
+                seen[domain]["morph"] = F.interpolate(morph, 32, mode="bilinear").cpu()
+        return seen
+
+    return evaluator.collect(-(-count // size), work, "Sampling")
+
+
+def track(model: Generator, evaluator: Evaluator) -> Scores:
+    """The figures that `fit` follows."""
+    settings = evaluator.settings
+    seen = observe(model, evaluator, min(settings.samples, settings.fit_samples))
+    return {domain: evaluator.score(each, domain) for domain, each in seen.items()}
+
+
+def report(model: Generator, evaluator: Evaluator) -> Report:
+    seen = observe(model, evaluator, evaluator.settings.samples)
+    result = Report(evaluator.protocol(model, evaluator.settings.samples), {})
+    rows: dict[str, Tensor] = {}
+    for domain, each in seen.items():
+        reals, fakes = evaluator.reference(domain), each["features"]
+        scores = result.domains[domain] = evaluator.score(each, domain)
+        scores["precision"], scores["recall"] = neighbours.precision_recall(reals, fakes)
+        scores["coverage"] = neighbours.coverage(reals, fakes)
+        scores["spread"] = neighbours.spread(reals, fakes)
+        rows |= _check_memory(evaluator, domain, each["thumbnail"], result)
+    for domain, scores in _alignment(seen, evaluator, model.domains[0]).items():
+        result.domains[domain] |= scores
+    result.findings = result.findings or ["No domain has collapsed, and none is being copied."]
+    result.picture = sheets.grid(rows)
+    return result
+
+
+def _check_memory(
+    evaluator: Evaluator, domain: str, samples: Tensor, result: Report
+) -> dict[str, Tensor]:
+    """Look for collapse and copying in 32 px pixels, where a blurred copy still shows.
+
+    Returns the samples that are nearest to a training image, and those images.
+    """
+    training, held_out = (
+        evaluator.reals(split(domain))["thumbnail"]
+        for split in (evaluator.dataset.train, evaluator.dataset.val)
+    )
+    samples = sheets.to_bytes(samples)
+    distances, closest = neighbours.nearest_or_mirrored(samples, training)
+    usual, _ = neighbours.nearest_or_mirrored(held_out[:TWINS], training)
+    typical = usual.median().clamp(min=1e-6)
+    scores = result.domains[domain]
+    scores["variety"] = neighbours.variety(training, samples)
+    scores["novelty"] = (distances.median() / typical).item()
+    scores["copied"] = (distances < COPY_DISTANCE * typical).float().mean().item()
+
+    if min(scores["spread"], scores["variety"]) < COLLAPSED:
+        result.findings.append(
+            f"{domain} has collapsed: its samples have {scores['spread']:.0%} of the real images' "
+            f"spread, and {scores['variety']:.0%} of their variety."
+        )
+    if scores["copied"] > (usual < COPY_DISTANCE * typical).float().mean() + COPYING:
+        result.findings.append(
+            f"{domain} is being copied: {scores['copied']:.0%} of its samples are near copies of "
+            "a training image."
+        )
+    worst = distances.argsort()[:8]
+    return {
+        f"{domain}, sample": sheets.from_bytes(samples[worst]),
+        f"{domain}, nearest real": sheets.from_bytes(closest[worst]),
+    }
+
+
+def _alignment(seen: dict[str, Seen], evaluator: Evaluator, parent: str) -> Scores:
+    if len(seen) == 1:
+        return {}
+    images = {domain: each["thumbnail"][:TWINS] for domain, each in seen.items()}
+    features = {domain: each["features"] for domain, each in seen.items()}
+    scores: Scores = {}
+    for domain in seen:
+        others = [other for other in seen if other != domain]
+        scores[domain] = {
+            "twin_rate": fmean(alignment.twin_rate(features[domain], features[o]) for o in others),
+            "colour_agreement": fmean(
+                alignment.colour_agreement(images[domain], images[o]) for o in others
+            ),
+        }
+    if parent not in seen:
+        return scores
+
+    reals = evaluator.reals(evaluator.dataset.train(parent))["thumbnail"][:TWINS]
+    outline = silhouette(images[parent]) if has_plain_background(sheets.from_bytes(reals)) else None
+    judges = None
+    if evaluator.dataset.manifest.origin == "shapes" and evaluator.dataset.channels == 3:
+        judges = ShapeJudges(evaluator.settings.judge_steps)
+    for domain in seen.keys() - {parent}:
+        morph = seen[domain]["morph"][:TWINS]
+        if outline is not None:
+            own, moved = silhouette(images[domain]), warp(outline[:, None].float(), morph)[:, 0]
+            scores[domain]["outline_iou"] = alignment.iou(moved > 0.5, own)
+            scores[domain]["outline_iou_unmoved"] = alignment.iou(outline, own)
+        if judges:
+            with torch.no_grad():
+                scores[domain] |= judges.compare(images[parent], images[domain], morph, domain)
+    return scores

@@ -1,0 +1,143 @@
+"""Sensorium's protocol (section 4.4): held-out contents × held-out styles, for each ordered pair."""
+
+import math
+from itertools import permutations
+from statistics import fmean
+
+import torch
+from torch import Tensor
+
+from polymorph import sheets
+from polymorph.apps.folders import Inputs
+from polymorph.apps.restyling import style_grid
+from polymorph.conditioning import maps
+from polymorph.data.dataset import Pictures
+from polymorph.errors import PolymorphError
+from polymorph.evaluation.evaluator import Evaluator, Scores, Seen
+from polymorph.evaluation.report import Report
+from polymorph.metrics import alignment
+from polymorph.models.sensorium import Sensorium
+from polymorph.ops.silhouette import has_plain_background, silhouette
+from polymorph.pretrained import thumbnails
+from polymorph.progress import log
+
+MOST = 100  # Contents, and styles.
+
+Pair = tuple[str, str]
+
+
+def _pairs(model: Sensorium, evaluator: Evaluator) -> list[Pair]:
+    if evaluator.dataset.manifest.conditioning != model.spec.conditioning:
+        names = ",".join(spec.name for spec in model.spec.conditioning)
+        raise PolymorphError(f"The model needs data that was prepared with --conditioning {names}.")
+    domains = [domain for domain in model.domains if domain in evaluator.classes]
+    return list(permutations(domains, 2)) or [(domains[0], domains[0])]
+
+
+def _first(pictures: Pictures, count: int) -> tuple[Tensor, Tensor]:
+    """Images and planes."""
+    pixels = pictures.centred(range(min(count, len(pictures))))
+    return sheets.from_bytes(pixels[:, : pictures.channels]), pixels[:, pictures.channels :]
+
+
+def _observe(model: Sensorium, evaluator: Evaluator, pair: Pair, side: int, again: bool) -> Seen:
+    """Rows run over contents, and within them over styles.
+
+    With `again`, conditioning is extracted from one result of each content, since it can be slow.
+    """
+    _, planes = _first(evaluator.dataset.val(pair[0]), side)
+    references, _ = _first(evaluator.dataset.val(pair[1]), side)
+    with torch.no_grad():
+        styles = torch.cat(
+            [model.encode_style(x, pair[1]) for x in references.split(model.batch_size)]
+        )
+
+    def work(job: int) -> dict[str, Seen]:
+        own = planes[job : job + 1].expand(len(styles), -1, -1, -1)
+        results = model.translate(own, styles, to=pair[1], planes=own)
+        seen = evaluator.look(results) | {"thumbnail": thumbnails(results).cpu()}
+        if again:
+            seen["planes"] = model.condition(results[job % len(styles)][None]).cpu()
+        return {"pair": seen}
+
+    return evaluator.collect(len(planes), work, " to ".join(pair))["pair"]
+
+
+def _by_target(pairs: dict[Pair, dict[str, float]]) -> Scores:
+    targets = {t: [s for (_, target), s in pairs.items() if target == t] for t, _ in pairs}
+    return {
+        target: {
+            name: fmean(s[name] for s in scores if name in s) for each in scores for name in each
+        }
+        for target, scores in targets.items()
+    }
+
+
+def track(model: Sensorium, evaluator: Evaluator) -> Scores:
+    settings, pairs = evaluator.settings, _pairs(model, evaluator)
+    side = min(MOST, max(2, math.isqrt(min(settings.samples, settings.fit_samples))))
+    return _by_target(
+        {p: evaluator.score(_observe(model, evaluator, p, side, False), p[1]) for p in pairs}
+    )
+
+
+def report(model: Sensorium, evaluator: Evaluator) -> Report:
+    """The paper's figures, and how well content and style survive, which it does not measure."""
+    side, pairs = (
+        min(MOST, max(2, math.isqrt(evaluator.settings.samples))),
+        _pairs(model, evaluator),
+    )
+    try:
+        again = not model.conditioner.own_maps
+    except PolymorphError as error:
+        again = False
+        log.warning(f"Conditioning cannot be extracted from the results. {error}")
+    scores = {}
+    for pair in pairs:
+        seen = _observe(model, evaluator, pair, side, again)
+        scores[pair] = evaluator.score(seen, pair[1]) | _fidelity(
+            model, evaluator, pair, seen, side
+        )
+    sizes = {d: min(side, len(evaluator.dataset.val(d))) for d, _ in pairs}
+    protocol = evaluator.protocol(model, side**2) | {"contents_and_styles": sizes}
+    result = Report(protocol, _by_target(scores), {" → ".join(p): s for p, s in scores.items()})
+
+    source, target = pairs[0]
+    images, planes = _first(evaluator.dataset.val(source), 6)
+    references, _ = _first(evaluator.dataset.val(target), 6)
+    contents = [Inputs([source] * len(images), images, planes)]
+    result.picture = style_grid(
+        model, contents, model.encode_style(references, target), list(references)
+    )
+    return result
+
+
+def _fidelity(
+    model: Sensorium, evaluator: Evaluator, pair: Pair, seen: Seen, side: int
+) -> dict[str, float]:
+    """Each figure has its chance level beside it: the same, against another content."""
+    contents, planes = _first(evaluator.dataset.val(pair[0]), side)
+    references, _ = _first(evaluator.dataset.val(pair[1]), side)
+    rows, columns = len(contents), len(references)
+    contents, results = thumbnails(contents), seen["thumbnail"]
+    styles = thumbnails(references).repeat(rows, 1, 1, 1)
+
+    # Take away what a result's content gives it, and ask which reference the rest points to.
+    features = seen["features"].view(rows, columns, -1)
+    theirs = evaluator.reals(evaluator.dataset.val(pair[1]))["features"][:columns]
+    scores = {
+        "style_followed": alignment.colour_agreement(results, styles),
+        "style_nearest": fmean(alignment.twin_rate(row, theirs) for row in features),
+    }
+    if "planes" in seen:
+        for name, original in (("content_kept", planes), ("content_chance", planes.roll(1, 0))):
+            kept = maps.agreement(seen["planes"], original, model.planes, model.resolution)
+            scores[name] = kept.mean().item()
+    if has_plain_background(contents):
+        drawn, given = silhouette(results), silhouette(contents)
+        scores["outline_kept"] = alignment.iou(drawn, given.repeat_interleave(columns, 0))
+        scores["outline_chance"] = alignment.iou(
+            drawn, given.roll(1, 0).repeat_interleave(columns, 0)
+        )
+        scores["outline_of_style"] = alignment.iou(drawn, silhouette(styles))
+    return scores

@@ -1,0 +1,78 @@
+"""Pose and part masks on the procedural data (Table 3 and section 4.6).
+
+Generated samples have no ground truth, so a regressor and a segmenter label them. Both learn from
+the real images of all domains, and their held-out error is reported beside their verdicts.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from polymorph.data import shapes
+from polymorph.evaluation.cache import cached
+from polymorph.metrics.alignment import mean_iou
+from polymorph.metrics.judges import PoseRegressor, Segmenter, angle_error, teach
+from polymorph.ops.warp import warp_labels
+from polymorph.randomness import seeded, stream
+from polymorph.sheets import from_bytes, to_pixels
+
+
+def truth(domain: str, split: str, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Real images, their part masks `(B, H, W)`, and their angles in degrees."""
+    drawn = [shapes.draw(domain, split, i) for i in range(count)]
+    return (
+        from_bytes(torch.stack([to_pixels(shape.picture) for shape in drawn])),
+        torch.from_numpy(np.stack([shape.mask for shape in drawn])).long(),
+        torch.tensor([shape.angle for shape in drawn]),
+    )
+
+
+class ShapeJudges(nn.Module):
+    def __init__(self, steps: int) -> None:
+        super().__init__()
+        with seeded("shape judges"):
+            self.segmenter, self.regressor = Segmenter(3, len(shapes.CLASSES)), PoseRegressor(3)
+        self.load_state_dict(cached("shape-judges", steps, lambda: self._train(steps)))
+        self.eval()
+
+    def _train(self, steps: int) -> dict[str, Tensor]:
+        count = min(shapes.COUNTS["train"], 20 * steps)
+        parts = zip(*(truth(domain, "train", count) for domain in shapes.DOMAINS), strict=True)
+        images, masks, angles = map(torch.cat, parts)
+        directions = torch.stack([angles.deg2rad().cos(), angles.deg2rad().sin()], dim=1)
+
+        def batch(step: int) -> tuple[Tensor, Tensor]:
+            """With noise, so that the judges are not thrown by a generator's blemishes."""
+            rng = stream("shape judges", step)
+            chosen = torch.randint(len(images), (32,), generator=rng)
+            return chosen, images[chosen] + 0.1 * torch.randn(32, 3, 32, 32, generator=rng)
+
+        def part_loss(step: int) -> Tensor:
+            chosen, x = batch(step)
+            return F.cross_entropy(self.segmenter(x), masks[chosen])
+
+        def pose_loss(step: int) -> Tensor:
+            chosen, x = batch(step)
+            return F.l1_loss(self.regressor(x), directions[chosen])
+
+        teach(self.segmenter, part_loss, 3 * steps, 1e-2, "part segmenter")
+        teach(self.regressor, pose_loss, 12 * steps, 3e-3, "pose regressor")
+        return self.state_dict()
+
+    def parts(self, images: Tensor) -> Tensor:
+        return torch.cat([self.segmenter(part).argmax(dim=1) for part in images.split(100)])
+
+    def compare(
+        self, parents: Tensor, twins: Tensor, morph: Tensor, domain: str
+    ) -> dict[str, float]:
+        """How well a domain's samples keep the pose and parts of the parent's."""
+        reals, masks, angles = truth(domain, "val", shapes.COUNTS["val"])
+        theirs, own, degrees = self.parts(parents), self.parts(twins), self.regressor.degrees
+        return {
+            "part_miou": mean_iou(warp_labels(theirs, morph), own),
+            "part_miou_unmoved": mean_iou(theirs, own),
+            "segmenter_miou": mean_iou(self.parts(reals), masks),
+            "pose_error": angle_error(degrees(parents), degrees(twins)),
+            "regressor_error": angle_error(degrees(reals), angles),
+        }

@@ -1,0 +1,91 @@
+"""`test`: the right protocols for a model, on its data."""
+
+from pathlib import Path
+
+import torch
+
+from polymorph.checkpoints.locate import load, locate
+from polymorph.checkpoints.model_file import Model
+from polymorph.data.dataset import Dataset
+from polymorph.errors import PolymorphError
+from polymorph.evaluation import generation, restyling, translation
+from polymorph.evaluation.evaluator import Evaluator, Scores
+from polymorph.evaluation.report import Report
+from polymorph.evaluation.subject import data_of, run_of, settings_of
+from polymorph.files import sha256
+from polymorph.hardware import pick_device
+from polymorph.models.generator import Generator
+from polymorph.settings import Settings
+from polymorph.team import Team
+
+REPORT = "test.json"
+
+
+def track(model: Model, evaluator: Evaluator) -> Scores:
+    """The few figures that `fit` follows."""
+    if isinstance(model, Generator):
+        return generation.track(model, evaluator)
+    return restyling.track(model, evaluator)
+
+
+def evaluate(
+    name: str | Path,
+    root: str | None = None,
+    settings: Settings | None = None,
+    *,
+    seed: int = 0,
+    translations: int | None = None,
+    device: str | torch.device = "auto",
+    team: Team | None = None,
+) -> Report:
+    """Measure a model on the pictures at `root`, or on those it was trained on.
+
+    `translations` held-out images of each domain are inverted and translated. By default that is
+    500 if the model has encoders, and else none, since optimising is slow.
+    """
+    team, device = team or Team(together=False), pick_device(device)
+    settings = settings or settings_of(name)
+    model = load(name, device)
+    dataset = team.first(lambda: _matching(data_of(name, root, settings), model))
+    evaluator = Evaluator(dataset, settings.evaluation, device, team, seed)
+    if isinstance(model, Generator):
+        report = generation.report(model, evaluator)
+        if translations is None:
+            translations = 500 if set(model.spec.encoders) >= set(report.domains) else 0
+        if translations and len(report.domains) > 1:
+            translation.extend(report, model, evaluator, translations)
+    else:
+        report = restyling.report(model, evaluator)
+    for domain, scores in report.domains.items():
+        if domain in evaluator.classifier_accuracy:
+            scores["classifier_accuracy"] = evaluator.classifier_accuracy[domain]
+    report.model_hash = sha256(locate(name))
+    return report
+
+
+def keep(report: Report, name: str | Path) -> Path | None:
+    """Store a report and its picture in the model's run, for `compare`. Returns the picture."""
+    run = run_of(name)
+    if run is None or locate(name) != locate(run):
+        return None
+    report.save(run / REPORT)
+    report.save_picture(run / "samples" / "test.png")
+    return run / "samples" / "test.png"
+
+
+def _matching(dataset: Dataset, model: Model) -> Dataset:
+    if (dataset.size, dataset.channels) != (model.resolution, model.channels):
+        raise PolymorphError(
+            f"The model draws {model.resolution} px images with {model.channels} channels, and "
+            f"the data is {dataset.size} px with {dataset.channels}. Prepare it to match."
+        )
+    shared = [domain for domain in model.domains if domain in dataset.domains]
+    if not shared:
+        raise PolymorphError(
+            f"The model has {', '.join(model.domains)} and the data has "
+            f"{', '.join(dataset.domains)}. Give the model's own pictures as --data.root."
+        )
+    # A classifier needs rivals, so a single domain is judged among all that the data has.
+    dataset = dataset.with_domains(shared) if len(shared) > 1 else dataset
+    dataset.verify()
+    return dataset

@@ -1,0 +1,54 @@
+"""Choosing a device and a precision, and knowing how much memory there is."""
+
+from pathlib import Path
+
+import psutil
+import torch
+
+from polymorph.errors import PolymorphError
+
+
+def pick_device(name: str | torch.device = "auto") -> torch.device:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
+    if name == "auto":
+        return torch.device(next(kind for kind, present in available.items() if present))
+    if not available.get(str(name).partition(":")[0]):
+        present = ", ".join(kind for kind, present in available.items() if present)
+        raise PolymorphError(f"There is no {name} device here. Choose from: auto, {present}.")
+    return torch.device(name)
+
+
+def describe(device: torch.device) -> str:
+    if device.type == "cuda":
+        return f"cuda ({torch.cuda.get_device_name(device)})"
+    threads = torch.get_num_threads()
+    return f"cpu ({threads} thread{'s' * (threads > 1)})" if device.type == "cpu" else device.type
+
+
+def has_bf16(device: torch.device) -> bool:
+    """Whether the hardware has bf16 instructions. Emulating them is slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def memory_bytes(device: torch.device) -> int:
+    """The memory that this process can count on."""
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
+    if device.type == "mps":
+        return torch.mps.recommended_max_memory()
+    total: int = psutil.virtual_memory().total
+    container = Path("/sys/fs/cgroup/memory.max")
+    limit = container.read_text().strip() if container.is_file() else "max"
+    return min(total, int(limit)) if limit.isdigit() else total
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA has an exception of its own for this."""
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
+        isinstance(error, RuntimeError)
+        and any(
+            sign in str(error) for sign in ("can't allocate memory", "out of memory", "bad_alloc")
+        )
+    )

@@ -1,0 +1,56 @@
+"""Objectives, as pure functions. Each returns a mean over the batch."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def non_saturating(fake_logits: Tensor) -> Tensor:
+    """The generator's loss: -log σ(D(G(z)))."""
+    return F.softplus(-fake_logits).mean()
+
+
+def logistic(real_logits: Tensor, fake_logits: Tensor) -> Tensor:
+    """The discriminator's loss: -log σ(D(x)) - log(1 - σ(D(G(z))))."""
+    return F.softplus(-real_logits).mean() + F.softplus(fake_logits).mean()
+
+
+def r1(real_logits: Tensor, reals: Tensor) -> Tensor:
+    """½ ‖∇ₓ D(x)‖² (Mescheder et al. 2018)."""
+    (gradient,) = torch.autograd.grad(real_logits.sum(), reals, create_graph=True)
+    return gradient.square().sum(dim=(1, 2, 3)).mean() / 2
+
+
+def path_lengths(images: Tensor, ws: Tensor, direction: Tensor) -> Tensor:
+    """‖Jᵀy‖ `(B,)` for a random image `direction` y (StyleGAN2, equation 4)."""
+    projection = (images * direction).sum() / math.sqrt(images.shape[2] * images.shape[3])
+    (gradient,) = torch.autograd.grad(projection, ws, create_graph=True)
+    return (gradient.square().sum(dim=2).mean(dim=1) + 1e-12).sqrt()
+
+
+def colour_difference(images: Tensor, parent_images: Tensor) -> Tensor:
+    """How far the mean colour of each image is from its twin's in the parent domain (section 5)."""
+    return F.l1_loss(images.mean(dim=(2, 3)), parent_images.mean(dim=(2, 3)))
+
+
+def hinge(real_logits: Tensor, fake_logits: Tensor) -> Tensor:
+    """The discriminator's loss of Sensorium's equation 2, as a quantity to minimise."""
+    return F.relu(1 - real_logits).mean() + F.relu(1 + fake_logits).mean()
+
+
+def feature_l1(
+    fakes: Sequence[Tensor], reals: Sequence[Tensor], weights: Sequence[float]
+) -> Tensor:
+    """Sensorium's equation 1: a weighted L1 distance between hidden layers."""
+    layers = zip(weights, fakes, reals, strict=True)
+    return torch.stack(
+        [w * F.l1_loss(fake, real.detach()).float() for w, fake, real in layers]
+    ).sum()
+
+
+def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
+    """From a diagonal Gaussian to the standard one, for SPADE's VAE."""
+    return (mean.square() + log_variance.exp() - 1 - log_variance).sum(dim=1).mean() / 2

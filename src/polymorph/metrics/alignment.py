@@ -1,0 +1,42 @@
+"""How well two domains' samples of the same latents agree."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def twin_rate(features: Tensor, others: Tensor, pool: int = 100) -> float:
+    """How often the nearest in a pool of the other domain's samples is the one of the same latent.
+
+    Each domain is centred first, so that what all its pictures share does not count.
+    """
+    a, b = (F.normalize(each - each.mean(dim=0), dim=1) for each in (features, others))
+    pool = min(pool, len(a))
+    a, b = (each[: len(a) // pool * pool].unflatten(0, (-1, pool)) for each in (a, b))
+    return ((a @ b.mT).argmax(dim=2) == torch.arange(pool)).float().mean().item()
+
+
+def correlation(a: Tensor, b: Tensor) -> float:
+    """Pearson's correlation over the first axis, averaged over any others."""
+    return F.cosine_similarity(a - a.mean(dim=0), b - b.mean(dim=0), dim=0).mean().item()
+
+
+def colour_agreement(images: Tensor, others: Tensor) -> float:
+    """The correlation between twins' mean colours, or brightness if grey."""
+    return correlation(images.mean(dim=(2, 3)), others.mean(dim=(2, 3)))
+
+
+def iou(masks: Tensor, others: Tensor) -> float:
+    """The mean intersection over union of boolean masks `(B, H, W)`. Two empty ones agree."""
+    both, either = (masks & others).sum(dim=(1, 2)), (masks | others).sum(dim=(1, 2))
+    return torch.where(either > 0, both / either, 1).mean().item()
+
+
+def mean_iou(labels: Tensor, others: Tensor) -> float:
+    """IoU over all pixels, averaged over the classes that appear, background (0) aside."""
+    classes = [c for c in torch.cat([labels, others]).unique().tolist() if c]
+    scores = [
+        ((labels == c) & (others == c)).sum() / ((labels == c) | (others == c)).sum()
+        for c in classes
+    ]
+    return torch.stack(scores).mean().item() if scores else 1.0

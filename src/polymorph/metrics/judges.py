@@ -1,0 +1,86 @@
+"""Small networks that learn from real images, and then label generated ones."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from polymorph.pretrained import RESNET18, imagenet_input, timm_model
+from polymorph.progress import track
+
+
+def teach(
+    network: nn.Module, loss_at: Callable[[int], Tensor], steps: int, lr: float, name: str
+) -> None:
+    """Train with one cycle of AdamW, and leave the network in eval mode."""
+    optimizer = torch.optim.AdamW(network.train().parameters(), lr, fused=True)
+    with torch.enable_grad():
+        for step in track(range(steps), f"Training the {name}", steps):
+            warmth = min((step + 1) / (0.1 * steps + 1), 1 - step / steps)
+            optimizer.param_groups[0]["lr"] = lr * warmth
+            loss_at(step).backward()  # type: ignore[no-untyped-call]
+            optimizer.step()
+            optimizer.zero_grad()
+    network.eval()
+
+
+class DomainClassifier(nn.Module):
+    """A ResNet-18 that tells the domains apart (section 4.1)."""
+
+    def __init__(self, domains: int, size: int, pretrained: bool) -> None:
+        super().__init__()
+        self.size = size
+        self.net = timm_model(RESNET18, pretrained=pretrained, num_classes=domains)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.net(imagenet_input(images.clamp(-1, 1), self.size))
+        return logits
+
+
+def _block(inputs: int, outputs: int, stride: int = 1) -> nn.Module:
+    conv = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU())
+
+
+class Segmenter(nn.Module):
+    """A small U-Net: images to class logits `(B, classes, H, W)`."""
+
+    def __init__(self, channels: int, classes: int, width: int = 16) -> None:
+        super().__init__()
+        self.fine = _block(channels, width)
+        self.coarse = nn.Sequential(
+            _block(width, width, 2), _block(width, 2 * width, 2), _block(2 * width, width)
+        )
+        self.head = nn.Sequential(_block(2 * width, width), nn.Conv2d(width, classes, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        fine = self.fine(images.clamp(-1, 1).contiguous(memory_format=torch.channels_last))
+        coarse = F.interpolate(self.coarse(fine), fine.shape[2:], mode="bilinear")
+        logits: Tensor = self.head(torch.cat([fine, coarse], dim=1))
+        return logits
+
+
+class PoseRegressor(nn.Module):
+    """32 px images to a rotation as (cos, sin)."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            *(_block(channels, 16, 2), _block(16, 32, 2), _block(32, 64, 2), _block(64, 64)),
+            *(nn.Flatten(), nn.Linear(64 * 16, 2)),
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        direction: Tensor = self.layers(images.clamp(-1, 1))
+        return direction
+
+    def degrees(self, images: Tensor) -> Tensor:
+        cos, sin = self(images).unbind(dim=1)
+        return torch.atan2(sin, cos).rad2deg()
+
+
+def angle_error(a: Tensor, b: Tensor) -> float:
+    """The mean difference of two sets of angles in degrees, the short way round."""
+    return ((a - b + 180).remainder(360) - 180).abs().mean().item()

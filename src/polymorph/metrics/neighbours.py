@@ -1,0 +1,68 @@
+"""Metrics from nearest neighbours: precision, recall, coverage, variety and copying."""
+
+import torch
+from torch import Tensor
+
+MOST = 10_000  # Points a side, which bounds the quadratic cost.
+
+
+def nearest(queries: Tensor, keys: Tensor, k: int = 1) -> tuple[Tensor, Tensor]:
+    """The distance `(Q,)` to each query's k-th nearest key, and that key's index."""
+    queries = queries.flatten(1).float()
+    distances = queries.new_empty(len(queries), 0)
+    indices = distances.long()
+    for start in range(0, len(keys), 2048):
+        block = torch.cdist(queries, keys[start : start + 2048].flatten(1).float())
+        numbers = torch.arange(start, start + block.shape[1]).expand_as(block)
+        distances, chosen = torch.cat([distances, block], 1).topk(k, largest=False)
+        indices = torch.cat([indices, numbers], 1).gather(1, chosen)
+    return distances[:, -1], indices[:, -1]
+
+
+def _radii(points: Tensor, k: int) -> Tensor:
+    """The distance from each point to its k-th nearest other point."""
+    return nearest(points, points, min(k + 1, len(points)))[0]
+
+
+def _share_inside(points: Tensor, centres: Tensor, k: int) -> float:
+    radii = _radii(centres, k)
+    inside = [(torch.cdist(part, centres) <= radii).any(dim=1) for part in points.split(2048)]
+    return torch.cat(inside).float().mean().item()
+
+
+def precision_recall(reals: Tensor, fakes: Tensor, k: int = 3) -> tuple[float, float]:
+    """The share of samples among the reals, and of reals among the samples (Kynkäänniemi et al.)."""
+    reals, fakes = reals[:MOST], fakes[:MOST]
+    return _share_inside(fakes, reals, k), _share_inside(reals, fakes, k)
+
+
+def coverage(reals: Tensor, fakes: Tensor, k: int = 5) -> float:
+    """The share of reals with a sample within their k-neighbour radius (Naeem et al.).
+
+    Both sets are cut to one size, since the figure depends on their ratio.
+    """
+    count = min(MOST, len(reals), len(fakes))
+    reals, fakes = reals[:count], fakes[:count]
+    return (nearest(reals, fakes)[0] <= _radii(reals, k)).float().mean().item()
+
+
+def spread(reals: Tensor, fakes: Tensor) -> float:
+    """The samples' standard deviation around their mean, over the reals'."""
+    return (fakes.var(dim=0).sum() / reals.var(dim=0).sum().clamp(min=1e-12)).sqrt().item()
+
+
+def variety(reals: Tensor, fakes: Tensor) -> float:
+    """How far a sample is from the nearest other, over the same for reals.
+
+    A generator with a few distinct pictures can have a full spread, but has no variety.
+    """
+    count = min(200, max(len(reals) // 4, 8), len(reals), len(fakes))
+    real, fake = (_radii(points[:count], 1).median() for points in (reals, fakes))
+    return (fake / real.clamp(min=1e-6)).item()
+
+
+def nearest_or_mirrored(images: Tensor, training: Tensor) -> tuple[Tensor, Tensor]:
+    """The distance to the nearest training image or its mirror image, and that image."""
+    (plain, i), (mirrored, j) = nearest(images, training), nearest(images.flip(3), training)
+    closest = torch.where((mirrored < plain)[:, None, None, None], training[j].flip(3), training[i])
+    return plain.minimum(mirrored), closest

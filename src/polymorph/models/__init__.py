@@ -1,0 +1,1 @@
+"""Networks composed into whole models, as plain `nn.Module`s."""

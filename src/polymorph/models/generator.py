@@ -1,0 +1,174 @@
+"""What Polymorphic-GAN and its baselines have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from polymorph.architecture import GANSpec
+from polymorph.errors import PolymorphError, unknown
+from polymorph.images import Crop
+from polymorph.models.samples import Samples
+from polymorph.nets.core import Core
+from polymorph.nets.encoder import Encoder
+from polymorph.nets.mapping import Mapping
+from polymorph.randomness import normal, stream
+
+
+@dataclass(frozen=True)
+class Scene:
+    """All that the domains share for a batch of latents, computed once."""
+
+    ws: Tensor
+    noise: Sequence[Tensor] | None = None
+    features: list[Tensor] = field(default_factory=list)
+    merged: Tensor | None = None
+
+
+class Generator(nn.Module, ABC):
+    """Draws each of its domains from one latent. Images are `(B, C, H, W)` in about [-1, 1]."""
+
+    crop: Crop = "centre"  # How its training pictures were made square.
+
+    def __init__(self, spec: GANSpec) -> None:
+        super().__init__()
+        core = spec.core
+        self.spec, self.domains = spec, spec.domains
+        self.resolution, self.channels = core.resolution, core.channels
+        self.z_dim, self.w_dim, self.num_ws = core.z_dim, core.w_dim, core.num_ws
+        self.mapping = Mapping(core)
+        self.core = Core(core)
+        self.encoders = nn.ModuleList(
+            Encoder(spec.encoder_widths, core.channels, core.w_dim) for _ in spec.encoders
+        )
+
+    @abstractmethod
+    def draw(self, scene: Scene, domain: str, morph: Tensor | None = None) -> Tensor:
+        """One domain's images of a scene, on `morph` if given and else on its own map."""
+
+    @abstractmethod
+    def start_from(self, parent: "Generator") -> None:
+        """Take the weights of a trained parent."""
+
+    def scene(
+        self, ws: Tensor, noise: Sequence[Tensor] | None = None, morphing: bool = True
+    ) -> Scene:
+        """The shared work for styles `(B, num_ws, w_dim)`. Without `noise` the stored is used.
+
+        `morphing=False` saves MorphNet's share when no child's map will be asked for.
+        """
+        return Scene(ws, noise)
+
+    def morph(self, scene: Scene, domain: str) -> Tensor:
+        """A domain's morph maps `(B, 2, h, w)`: zero where nothing is morphed."""
+        self.index(domain)
+        size = self.spec.morph.size if self.spec.morph else self.resolution // 4
+        return scene.ws.new_zeros(scene.ws.shape[0], 2, size, size)
+
+    @property
+    def device(self) -> torch.device:
+        return self.core.constant.device
+
+    @property
+    def mean_w(self) -> Tensor:
+        return self.mapping.mean_w
+
+    def index(self, domain: str) -> int:
+        if domain not in self.domains:
+            raise unknown("domain", domain, self.domains)
+        return self.domains.index(domain)
+
+    def latents(self, seeds: Iterable[int]) -> Tensor:
+        """`z` `(B, z_dim)`. A seed gives the same latent in any batch and on any device."""
+        z = [normal(stream("z", int(seed)), self.z_dim) for seed in seeds]
+        if not z:
+            raise PolymorphError("Give at least one seed.")
+        return torch.stack(z).to(self.core.constant)
+
+    def map(self, z: Tensor, truncation: float = 1.0) -> Tensor:
+        """`w` `(B, w_dim)`. A truncation below 1 trades variety for quality."""
+        if z.ndim != 2 or z.shape[1] != self.z_dim:
+            raise PolymorphError(f"z must be (B, {self.z_dim}), not {tuple(z.shape)}.")
+        w = self._map(z.to(self.core.constant))
+        return w if truncation == 1 else self.mean_w.lerp(w, truncation)
+
+    def _map(self, z: Tensor) -> Tensor:
+        w: Tensor = self.mapping(z)
+        return w
+
+    def styles(self, w: Tensor) -> Tensor:
+        """`w` `(B, w_dim)` or `(B, num_ws, w_dim)` as the latter."""
+        if w.shape[1:] not in ((self.w_dim,), (self.num_ws, self.w_dim)):
+            raise PolymorphError(
+                f"w must be (B, {self.w_dim}) or (B, {self.num_ws}, {self.w_dim}), "
+                f"not {tuple(w.shape)}."
+            )
+        w = w.to(self.core.constant)
+        return w[:, None].expand(-1, self.num_ws, -1) if w.ndim == 2 else w
+
+    def render(
+        self, w: Tensor, domain: str, morph_from: str | None = None, morph: Tensor | None = None
+    ) -> Tensor:
+        """One domain's images: differentiable, and not clamped.
+
+        They take the shape of the domain `morph_from`, or of the maps `morph`, if one is given.
+        """
+        scene = self.scene(self.styles(w), morphing=self.index(morph_from or domain) > 0)
+        if morph is None and morph_from not in (None, domain):
+            morph = self.morph(scene, morph_from or domain)
+        return self.draw(scene, domain, morph)
+
+    def forward(self, w: Tensor, morph_from: str | None = None) -> Samples:
+        """Every domain's images and morph maps from one pass of the core (algorithm 1)."""
+        scene = self.scene(self.styles(w))
+        morphs = {domain: self.morph(scene, morph_from or domain) for domain in self.domains}
+        borrowed = morph_from is not None
+        images = {
+            domain: self.draw(scene, domain, morphs[domain] if i > 0 or borrowed else None)
+            for i, domain in enumerate(self.domains)
+        }
+        return Samples(images, morphs, w)
+
+    @torch.no_grad()
+    def sample(
+        self,
+        seeds: Iterable[int] = range(8),
+        truncation: float = 1.0,
+        morph_from: str | None = None,
+    ) -> Samples:
+        """The scenes of `seeds` in every domain."""
+        w = self.map(self.latents(seeds), truncation)
+        parts = [self(part, morph_from) for part in w.split(self.batch_size)]
+        return Samples(
+            {domain: torch.cat([p.images[domain] for p in parts]) for domain in self.domains},
+            {domain: torch.cat([p.morphs[domain] for p in parts]) for domain in self.domains},
+            w,
+        )
+
+    @property
+    def batch_size(self) -> int:
+        """How many scenes to draw at once, so that memory stays modest at any resolution."""
+        return max(1, min(64, 2**18 // self.resolution**2))
+
+    def encode(self, images: Tensor, domain: str) -> Tensor:
+        """`w` `(B, w_dim)` for a domain's images, from its encoder."""
+        self.index(domain)
+        if domain not in self.spec.encoders:
+            raise PolymorphError(
+                f"The model has no encoder for {domain!r}. "
+                "Train one with: polymorph fit --config encoder.yaml --add-to MODEL"
+            )
+        offset: Tensor = self.encoders[self.spec.encoders.index(domain)](images)
+        return self.mean_w + offset
+
+    def inherited_parameters(self) -> Iterator[nn.Parameter]:
+        """The weights that come from the parent, and so may learn more slowly."""
+        for module in self.modules():
+            if isinstance(module, Mapping | Core):
+                yield from module.parameters()
+
+    def take_core(self, parent: "Generator") -> None:
+        self.mapping.load_state_dict(parent.mapping.state_dict())
+        self.core.load_state_dict(parent.core.state_dict())

@@ -1,0 +1,89 @@
+"""Polymorphic-GAN: one core, and a morph map and a renderer for each child domain."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+
+from torch import Tensor, nn
+
+from polymorph.architecture import GANSpec
+from polymorph.errors import PolymorphError
+from polymorph.models.generator import Generator, Scene
+from polymorph.nets.core import level_styles
+from polymorph.nets.morphnet import MergeFeatures, MorphHead
+from polymorph.nets.renderer import Head
+from polymorph.ops.warp import warp
+
+
+class Child(nn.Module):
+    """All that one child domain owns: Mᵈ, and the heads of Rᵈ that are not shared."""
+
+    def __init__(self, morph_head: MorphHead | None, heads: Sequence[Head]) -> None:
+        super().__init__()
+        self.morph_head = morph_head
+        self.heads = nn.ModuleList(heads)
+
+
+class PolymorphicGAN(Generator):
+    """With the parent domain alone, this is a plain StyleGAN2."""
+
+    def __init__(self, spec: GANSpec) -> None:
+        super().__init__(spec)
+        self.merge: MergeFeatures | None = None
+        self.shared_heads = nn.ModuleList()
+        self.branches = nn.ModuleList()
+        if len(spec.domains) == 1:
+            return
+        if spec.renderer is None:
+            raise PolymorphError("A model with child domains needs a renderer.")
+        levels = zip(spec.core.widths, spec.renderer.widths, strict=True)
+        heads = [Head(inputs, width, spec.core, spec.renderer.residual) for inputs, width in levels]
+        if spec.morph:
+            self.merge = MergeFeatures(spec.core.widths, spec.morph)
+        self.shared_heads.extend(heads[: spec.renderer.shared])
+        # Children start equal, so that their weights can be interpolated later (section 4.2).
+        child = Child(spec.morph and MorphHead(spec.morph), heads[spec.renderer.shared :])
+        self.branches.extend(deepcopy(child) for _ in spec.domains[1:])
+
+    def child(self, domain: str) -> Child | None:
+        """None for the parent."""
+        index = self.index(domain)
+        child = self.branches[index - 1] if index else None
+        return child if isinstance(child, Child) else None
+
+    def scene(
+        self, ws: Tensor, noise: Sequence[Tensor] | None = None, morphing: bool = True
+    ) -> Scene:
+        features = self.core(ws, noise)
+        merged = self.merge(features) if morphing and self.merge is not None else None
+        return Scene(ws, noise, features, merged)
+
+    def morph(self, scene: Scene, domain: str) -> Tensor:
+        child = self.child(domain)
+        if child is None or child.morph_head is None:
+            return super().morph(scene, domain)
+        morph: Tensor = child.morph_head(scene.merged)
+        return morph
+
+    def draw(self, scene: Scene, domain: str, morph: Tensor | None = None) -> Tensor:
+        child = self.child(domain)
+        if morph is None and child is not None and child.morph_head is not None:
+            morph = self.morph(scene, domain)
+        return self.draw_with(child, scene, morph)
+
+    def draw_with(self, child: Child | None, scene: Scene, morph: Tensor | None) -> Tensor:
+        """Morph every level's features, and render them with a child's heads or the parent's."""
+        features = (u if morph is None else warp(u, morph) for u in scene.features)
+        if child is None:
+            return self.core.draw(features, scene.ws)
+        heads = [*self.shared_heads, *child.heads]
+        levels = zip(heads, features, level_styles(scene.ws), strict=True)
+        image: Tensor = self.core.skip_sum(head(u, w) for head, u, w in levels)
+        return image
+
+    def start_from(self, parent: Generator) -> None:
+        self.take_core(parent)
+        for child in filter(None, map(self.child, self.domains)):
+            heads = [*self.shared_heads, *child.heads]
+            for head, to_image in zip(heads, self.core.to_images, strict=True):
+                if isinstance(head.skip, nn.Module):
+                    head.skip.load_state_dict(to_image.state_dict())

@@ -1,0 +1,32 @@
+"""Random numbers as pure functions of a key, so that none has a state to save."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+
+def derive_seed(*key: int | str) -> int:
+    """A seed that depends on the whole key, and is the same in every process."""
+    return int.from_bytes(hashlib.sha256(repr(key).encode()).digest()[:8]) >> 1
+
+
+def stream(*key: int | str, device: torch.device | str = "cpu") -> torch.Generator:
+    return torch.Generator(device).manual_seed(derive_seed(*key))
+
+
+def normal(rng: torch.Generator, *shape: int) -> torch.Tensor:
+    return torch.randn(shape, generator=rng, device=rng.device)
+
+
+def uniform(rng: torch.Generator, *shape: int) -> torch.Tensor:
+    return torch.rand(shape, generator=rng, device=rng.device)
+
+
+@contextmanager
+def seeded(*key: int | str) -> Iterator[None]:
+    """Seed the global CPU generator for code that takes no other, and put it back afterwards."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(derive_seed(*key))
+        yield

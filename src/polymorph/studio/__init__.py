@@ -1,0 +1,1 @@
+"""The studio: a thin layer over `apps/`, in the browser."""

@@ -1,0 +1,184 @@
+"""`fit`: from settings to a trained model, stage by stage, from wherever the run stands."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from lightning import Callback
+from lightning.pytorch.loggers import TensorBoardLogger
+
+from polymorph import hardware
+from polymorph.checkpoints.model_file import read_header
+from polymorph.data.dataset import Dataset
+from polymorph.errors import PolymorphError
+from polymorph.evaluation.evaluator import Evaluator
+from polymorph.nets.discriminator import deviation_group
+from polymorph.progress import log
+from polymorph.settings import Settings
+from polymorph.training import memory
+from polymorph.training.callbacks import Metrics, Progress, Saving, publish, snapshot
+from polymorph.training.cluster import Cluster
+from polymorph.training.curves import Curves
+from polymorph.training.datamodule import MultiDomainDataModule
+from polymorph.training.encoders import EncoderModule
+from polymorph.training.gan import PolymorphicGANModule
+from polymorph.training.module import StageModule
+from polymorph.training.plan import Plan, Stage, make_plan
+from polymorph.training.run import AtomicCheckpointIO, Checkpoint, Run
+from polymorph.training.sensorium import SensoriumModule
+from polymorph.training.signals import StopRequest, stopped
+
+
+def fit(settings: Settings) -> Path:
+    """Train, or continue, the run in `settings.out`, and return its model file."""
+    if settings.out is None:
+        raise PolymorphError("The run needs a folder. Give --out, or a --config to name it after.")
+    cluster, run = Cluster(settings.trainer), Run(settings.out)
+    with ExitStack() as stack:
+        cluster.team.first(lambda: stack.enter_context(run.lock()))
+        plan = cluster.team.first(lambda: make_plan(settings, run))
+        if plan.finished:
+            log.info(f"{run.folder} is already finished.")
+        else:
+            _Training(settings, cluster, run, plan).go()
+    return run.model
+
+
+def build_module(
+    settings: Settings, dataset: Dataset, parent: str | Path | None = None
+) -> StageModule:
+    model, seed = settings.model, settings.seed
+    if model.kind == "sensorium":
+        return SensoriumModule(dataset, model, seed=seed)
+    if model.kind == "encoder" and settings.add_to:
+        return EncoderModule(dataset, model, settings.add_to, seed)
+    return PolymorphicGANModule(dataset, model, parent=parent, add_to=settings.add_to, seed=seed)
+
+
+class _Training:
+    def __init__(self, settings: Settings, cluster: Cluster, run: Run, plan: Plan) -> None:
+        self.settings, self.cluster, self.run, self.plan = settings, cluster, run, plan
+        self.team, self.stop = cluster.team, StopRequest()
+        self.evaluator: Evaluator | None = None
+
+    def go(self) -> None:
+        stages, resume = self.plan.stages, self.plan.resume
+        first = [stage.name for stage in stages].index(resume.stage) if resume else 0
+        if resume and resume.images >= stages[first].images:
+            self._republish(first, resume)
+            first, resume = first + 1, None
+        if first == len(stages):
+            log.info(f"{self.run.folder} is already finished. A larger --kimg extends it.")
+            return
+        self._check_ahead()
+        with self.stop.listening():
+            for index in range(first, len(stages)):
+                self._train(index, resume if index == first else None)
+            # A signal may have come after the last step, during its save or its metrics.
+            if (number := self.team.maximum(self.stop.number)[0]) and self.run.model.exists():
+                raise stopped(number, read_header(self.run.model).notes["kimg"], False)
+        log.info(f"Finished. The model is {self.run.model}, and grids are in {self.run.samples}.")
+
+    def _check_ahead(self) -> None:
+        """Whatever could fail late fails now."""
+        settings, dataset = self.settings, self.plan.dataset
+        counts = ", ".join(f"{domain} ({count:,})" for domain, count in dataset.counts.items())
+        log.info(f"Training on {counts} at {dataset.size} px.")
+        log.info(f"Running on {self.cluster.describe()}, {self.cluster.precision}.")
+        last = build_module(settings, dataset, settings.parent)
+        size = memory.checkpoint_bytes(last)
+        del last
+        self.team.first(lambda: self.run.check_space(size, settings.keep_checkpoints))
+        if settings.evaluation.every_kimg and settings.model.kind != "encoder":
+            self.evaluator = Evaluator(dataset, settings.evaluation, self.cluster.device, self.team)
+        self.team.first(lambda: self.run.write_record(self.plan.record))
+        self.team.first(lambda: self.run.write_config(settings))
+        os.environ.setdefault("WANDB_RUN_ID", self.plan.record.id)  # One W&B run over restarts.
+
+    def _module(self, index: int) -> tuple[StageModule, int]:
+        """A stage's module as it starts, and how many images the stage before it saw."""
+        dataset = self.plan.dataset.with_domains(self.plan.stages[index].domains)
+        if index == 0:
+            return build_module(self.settings, dataset, self.settings.parent), 0
+        earlier = round(read_header(self.run.parent).notes["kimg"] * 1000)
+        return build_module(self.settings, dataset, self.run.parent), earlier
+
+    def _republish(self, index: int, checkpoint: Checkpoint) -> None:
+        """Write the model of a stage's last checkpoint, if the run died before it could."""
+
+        def write() -> None:
+            module, earlier = self._module(index)
+            module.images = checkpoint.images
+            kimg = (earlier + checkpoint.images) / 1000
+            if not self.run.model.exists() or read_header(self.run.model).notes["kimg"] != kimg:
+                saved = AtomicCheckpointIO().load_checkpoint(checkpoint.path)
+                module.load_state_dict(saved["state_dict"])
+                publish(self.run, self.plan.stages[index], snapshot(module, earlier))
+
+        self.team.first(write)
+
+    def _train(self, index: int, resume: Checkpoint | None) -> None:
+        settings, stage = self.settings, self.plan.stages[index]
+        module, earlier = self._module(index)
+        steps, images = (resume.steps, resume.images) if resume else (0, 0)
+        if resume:
+            log.info(f"Continuing from {resume.path}, at {(earlier + images) / 1000:g} kimg.")
+        batch = settings.data.batch_size
+        module.images_per_pass = self._images_per_pass(module, stage)
+        data = MultiDomainDataModule(
+            module.dataset, batch_size=batch, seed=settings.seed, workers=settings.data.workers
+        )
+        curves = Curves(earlier, self.run.curves)
+        callbacks: list[Callback] = [
+            curves,
+            Progress(stage, curves),
+            Saving(settings, self.run, stage, curves, self.team, self.stop),
+        ]
+        if self.evaluator:
+            is_last = index == len(self.plan.stages) - 1
+            callbacks.append(Metrics(self.evaluator, curves, self.run if is_last else None))
+        trainer = self.cluster.trainer(
+            default_root_dir=self.run.folder,
+            max_steps=steps - (images - stage.images) // batch,
+            callbacks=callbacks,
+            plugins=[AtomicCheckpointIO()],
+            logger=TensorBoardLogger(self.run.folder, "logs", "", purge_step=earlier + images + 1),
+        )
+        try:
+            trainer.fit(module, datamodule=data, ckpt_path=resume and resume.path)
+        except (RuntimeError, MemoryError) as error:
+            if not hardware.is_out_of_memory(error):
+                raise
+            now = module.images_per_pass
+            cure = (
+                f"--model.images_per_pass {now // 2}" if now > 1 else "a lower --model.channel_base"
+            )
+            raise PolymorphError(
+                f"Out of memory at {now} images per pass. Run again with {cure}."
+            ) from error
+
+    def _images_per_pass(self, module: StageModule, stage: Stage) -> int:
+        """The choice is recorded, since a continued run must add up its gradients the same way."""
+        settings, cluster, record = self.settings, self.cluster, self.plan.record
+        wanted = -(-settings.data.batch_size // self.team.size)
+        device = hardware.describe(cluster.device) if cluster.device.type == "cuda" else "host"
+        key = f"{stage.name}, {wanted} on {device}, {settings.model.memory_gb} GB"
+        size = settings.model.images_per_pass or record.images_per_pass.get(key)
+        if size is None:
+            sharing = cluster.options.get("devices", 1) if cluster.device.type == "cpu" else 1
+            sharing = sharing if isinstance(sharing, int) else 1
+            size = min(
+                self.team.gather(memory.images_that_fit(module, wanted, cluster.device, sharing))
+            )
+            record = replace(record, images_per_pass=record.images_per_pass | {key: size})
+            self.plan = replace(self.plan, record=record)
+            self.team.first(lambda: self.run.write_record(record))
+        size = min(size, wanted)
+        if size < wanted:
+            log.info(f"{size} images per pass fit, so {-(-wanted // size)} passes make a step.")
+        if isinstance(module, PolymorphicGANModule):
+            usual = module.discriminators.spec.group
+            if (group := deviation_group(size, usual)) < usual:
+                log.warning(f"The minibatch-deviation group shrinks from {usual} to {group}.")
+        return size
