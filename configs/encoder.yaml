@@ -10,7 +10,5 @@ model:
   lpips_weight: 0.8
   latent_weight: 0.1
   average_kimg: 2
-evaluation:
-  every_kimg: 0
 kimg: 6
 checkpoint_kimg: 2

@@ -27,3 +27,5 @@ evaluation:
 parent_kimg: 80
 kimg: 40
 checkpoint_kimg: 8
+trainer:
+  precision: 32-true  # Networks this small gain nothing from bf16.

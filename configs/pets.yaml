@@ -10,8 +10,8 @@ model:
   channel_base: 768
   channel_max: 64
   morph_width: 32
-  lr: 0.007
-  r1_weight: 0.5
+  lr: 0.008
+  r1_weight: 2
   r1_every: 8
   path_weight: 0
   mixing: 0.5
@@ -24,6 +24,8 @@ evaluation:
   samples: 2000
   fit_samples: 2000
   judge_steps: 60
-parent_kimg: 120
+parent_kimg: 100
 kimg: 16
 checkpoint_kimg: 8
+trainer:
+  precision: 32-true  # Networks this small gain nothing from bf16.

@@ -1,7 +1,7 @@
-# The demo: procedural houses, mushrooms and bottles at 32 px, on a CPU.
+# The demo: procedural mushrooms, houses and bottles at 32 px, on a CPU.
 data:
   root: builtin:shapes
-  domains: [house, mushroom, bottle]
+  domains: [mushroom, house, bottle]
   size: 32
   batch_size: 16
 model:
@@ -12,7 +12,7 @@ model:
   channel_max: 48
   morph_width: 32
   lr: 0.01
-  r1_weight: 2
+  r1_weight: 8
   r1_every: 8
   path_weight: 0
   mixing: 0
@@ -25,6 +25,8 @@ evaluation:
   samples: 2000
   fit_samples: 2000
   judge_steps: 50
-parent_kimg: 40
-kimg: 12
+parent_kimg: 36
+kimg: 10
 checkpoint_kimg: 4
+trainer:
+  precision: 32-true  # Networks this small gain nothing from bf16.

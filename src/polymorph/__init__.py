@@ -1,4 +1,4 @@
-"""Polymorphic-GAN and Sensorium: the same scene in several domains, and translation between them."""
+"""Polymorphic-GAN and Sensorium: one scene in several domains, and translation between them."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

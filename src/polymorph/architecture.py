@@ -108,6 +108,8 @@ class GANSpec:
 
     def __post_init__(self) -> None:
         check_domain_names(self.domains)
+        if self.morph and self.morph.size > self.core.resolution:
+            raise PolymorphError("The morph map is larger than the image.")
         if len(self.encoders) > len(self.domains) or not set(self.encoders) <= set(self.domains):
             raise PolymorphError("The model lists an encoder for a domain that it lacks.")
         if self.encoders and len(self.encoder_widths) != len(self.core.widths):

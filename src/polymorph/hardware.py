@@ -28,8 +28,8 @@ def describe(device: torch.device) -> str:
 def has_bf16(device: torch.device) -> bool:
     """Whether the hardware has bf16 instructions. Emulating them is slower than fp32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def memory_bytes(device: torch.device) -> int:

@@ -57,7 +57,8 @@ def imagenet_input(images: Tensor, size: int | None = None) -> Tensor:
     if size and images.shape[2:] != (size, size):
         images = F.interpolate(images, size, mode="bilinear", antialias=size < images.shape[2])
     mean, std = images.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
-    return ((images / 2 + 0.5 - mean) / std).contiguous(memory_format=torch.channels_last)
+    normalised: Tensor = (images / 2 + 0.5 - mean) / std
+    return normalised.contiguous(memory_format=torch.channels_last)
 
 
 def thumbnails(images: Tensor, size: int = 32) -> Tensor:
@@ -88,7 +89,7 @@ class FeatureNetwork(nn.Module):
         digest = hashlib.sha256()
         for tensor in self.state_dict().values():
             digest.update(tensor.numpy().tobytes())
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
         self.weights_hash = digest.hexdigest()[:16]
 
     def forward(self, images: Tensor) -> Tensor:
@@ -96,10 +97,11 @@ class FeatureNetwork(nn.Module):
         if self.name == "pixels":
             return thumbnails(from_bytes(pixels), self.size).flatten(1)
         if self.name == "inception":
-            features: Tensor = self.net(pixels.expand(-1, 3, -1, -1))
-            return features
-        output = self.net(imagenet_input(from_bytes(pixels), self.size))
-        return output.pooler_output if self.name == "dinov2" else output
+            output = self.net(pixels.expand(-1, 3, -1, -1))
+        else:
+            output = self.net(imagenet_input(from_bytes(pixels), self.size))
+        features: Tensor = output.pooler_output if self.name == "dinov2" else output
+        return features
 
 
 def _inception() -> nn.Module:
@@ -123,9 +125,9 @@ def inception_weights() -> Path:
             torch.hub.download_url_to_file(url, str(path), hash_prefix=published_hash)
         except (OSError, RuntimeError) as error:
             raise PolymorphError(
-                f"FID needs the standard Inception weights, which could not be downloaded ({error}). "
-                f"Fetch {url} elsewhere and copy it to {path}. Or measure in other features: "
-                "--features dinov2 or resnet18 for test, --evaluation.features for fit."
+                "FID needs the standard Inception weights, which could not be downloaded "
+                f"({error}). Fetch {url} elsewhere and copy it to {path}. Or measure in other "
+                "features: --features dinov2 or resnet18 for test, --evaluation.features for fit."
             ) from error
     if not sha256(path).startswith(published_hash):
         raise PolymorphError(f"{path} is not the published Inception file. Remove or replace it.")
@@ -146,7 +148,7 @@ class VGGFeatures(nn.Module):
             nn.Sequential(*layers[start:stop])
             for start, stop in zip([0, *cuts], cuts, strict=False)
         )
-        self.requires_grad_(False).eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.requires_grad_(False).eval().to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         features = [imagenet_input(images)]
@@ -156,7 +158,7 @@ class VGGFeatures(nn.Module):
 
 
 class LPIPS(nn.Module):
-    """The perceptual distance of Zhang et al. 2018: VGG16, with the weights torchmetrics carries."""
+    """The perceptual distance of Zhang et al. 2018: VGG16, with torchmetrics' weights."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -20,7 +20,8 @@ class Team:
     """
 
     def __init__(self, together: bool = True) -> None:
-        self.rank, self.size, self._group = 0, 1, None
+        self.rank, self.size = 0, 1
+        self._group: Any = None
         if together and distributed.is_available() and distributed.is_initialized():
             self.rank, self.size = distributed.get_rank(), distributed.get_world_size()
             self._group = distributed.new_group(backend="gloo", timeout=timedelta(days=30))

@@ -64,7 +64,7 @@ def find_directions(
 def contact_sheet(
     gan: Generator, directions: Sequence[Direction], w: Tensor, strength: float = 2.0
 ) -> Image.Image:
-    """A row for each direction: the scene `w` `(1, w_dim)` at -strength, 0 and +, in each domain."""
+    """A row for each direction: the scene `w` `(1, w_dim)` at three strengths, in each domain."""
     amounts = (-strength, 0, strength)
     rows = {}
     for number, direction in enumerate(directions):

@@ -89,7 +89,7 @@ def _home_domains(gan: Generator, images: Tensor, encoder: bool) -> list[str]:
 def _search(
     gan: Generator, images: Tensor, domain: str, steps: int, space: Space, encoder: bool
 ) -> Tensor:
-    """Adam on LPIPS. Each image keeps its best latent, so a search never ends worse than it began."""
+    """Adam on LPIPS. Each image keeps its best latent, so it never ends worse than it began."""
     with torch.no_grad():
         has_encoder = encoder and domain in gan.spec.encoders
         w = gan.encode(images, domain) if has_encoder else gan.mean_w.expand(len(images), -1)

@@ -36,7 +36,7 @@ class Labeller:
 def from_segmenter(
     segmenter: str | Callable[[Tensor], Tensor], classes: Sequence[str] = (), device: str = "auto"
 ) -> Labeller:
-    """From a Hugging Face name, or a function of images to ids `(B, H, W)` or `(B, K, H, W)` scores."""
+    """From a Hugging Face name, or a function of images to ids `(B, H, W)` or to class scores."""
     if isinstance(segmenter, str):
         model = Segments(segmenter, device)
 
@@ -66,7 +66,7 @@ def from_segmenter(
 
 
 def train_segmenter(images: Tensor, masks: Tensor, steps: int = 600, seed: int = 0) -> Segmenter:
-    """A small U-Net, from images `(N, C, H, W)` and their ids `(N, H, W)`, on the images' device."""
+    """A small U-Net, from images `(N, C, H, W)` and their ids `(N, H, W)`, on their device."""
     with seeded(seed, "segmenter"):
         network = Segmenter(images.shape[1], _class_count(masks)).to(images.device)
     rng = stream(seed, "segmenter")
@@ -82,7 +82,7 @@ def train_segmenter(images: Tensor, masks: Tensor, steps: int = 600, seed: int =
 
 
 def from_labelled(gan: Generator, folder: str | Path, steps: int = 600, seed: int = 0) -> Labeller:
-    """From real pictures of the parent domain in `images/`, with masks of the same name in `masks/`."""
+    """From real pictures of the parent domain in `images/`, with their masks in `masks/`."""
     crop: pictures.Crop = "pad" if gan.crop == "pad" else "centre"
     size = (gan.resolution, gan.resolution)
     images, masks = [], []
@@ -124,7 +124,7 @@ class _PixelClassifier(nn.Module):
 
     def forward(self, features: Sequence[Tensor]) -> Tensor:
         hidden = self.levels[0](features[0] / self.scales[0])
-        for level, u, scale in zip(self.levels[1:], features[1:], self.scales[1:], strict=True):  # type: ignore[call-overload]
+        for level, u, scale in zip(self.levels[1:], features[1:], self.scales[1:], strict=True):
             hidden = F.interpolate(hidden, u.shape[2:], mode="bilinear") + level(u / scale)
         logits: Tensor = self.out(F.relu(hidden))
         return logits

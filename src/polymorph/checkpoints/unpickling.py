@@ -148,7 +148,9 @@ class _Unpickler(pickle._Unpickler):
             self.records[named] = type("Record", (Record,), {"named": named})
         return rebuilt.get(named) or self.records[named]
 
-    def _inner_storage(self, content: bytes) -> Any:
+    def _inner_storage(self, content: object) -> Any:
+        if not isinstance(content, bytes):
+            return None
         self.inner_bytes_left -= len(content)
         if self.inner_bytes_left < 0:
             raise pickle.UnpicklingError("it repeats its storages")

@@ -26,7 +26,8 @@ def run_import(argv: Sequence[str]) -> None:
     file.model.crop = args.align or "centre"
     file.save(args.out)
     say(
-        f"Wrote {args.out}: {args.domain}, {file.model.resolution} px, {file.model.channels} channels, "
+        f"Wrote {args.out}: {args.domain}, {file.model.resolution} px, "
+        f"{file.model.channels} channels, "
         + ("with its discriminator." if file.discriminators else "with no discriminator.")
     )
 

@@ -36,7 +36,7 @@ def _options(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
 def _settings(
     command: str, argv: Sequence[str], own: str = ""
 ) -> tuple[Settings | None, dict[str, str]]:
-    """The settings, or None if the user only asked to see something, and the command's `own` options."""
+    """The settings (None if they were only to be shown), and the command's `own` options."""
     from polymorph.presets import help_text, read_settings, to_yaml
 
     if {"-h", "--help"} & set(argv):
@@ -136,7 +136,7 @@ def _test(args: argparse.Namespace, options: dict[str, str]) -> None:
     from polymorph.evaluation.testing import evaluate, keep
     from polymorph.presets import read_settings
 
-    model = args.model or args.out or read_settings(args.config).out
+    model = str(args.model or args.out or read_settings(args.config).out)
     given = {
         name: getattr(args, name) for name in ("samples", "features", "feature_size", "reference")
     }

@@ -81,7 +81,7 @@ class Conditioner:
             with self._lock:
                 maps = extractor((own or {})[extractor.name] if given else picture, size)
             shapes = [(np.shape(each), np.asarray(each).dtype) for each in maps]
-            if shapes != [(size[::-1], np.uint8)] * len(extractor.planes):
+            if shapes != [(size[::-1], np.dtype(np.uint8))] * len(extractor.planes):
                 raise PolymorphError(
                     f"The extractor {extractor.name!r} must give {len(extractor.planes)} uint8 "
                     f"maps of shape {size[::-1]}, not {shapes}."

@@ -1,6 +1,7 @@
 """MediaPipe's face and body landmarkers."""
 
 import os
+import weakref
 from pathlib import Path
 from threading import Lock
 from typing import Any, Literal
@@ -39,9 +40,10 @@ class Landmarker:
                 self._task = vision.PoseLandmarker.create_from_options(options)
         except (RuntimeError, ValueError, OSError) as error:
             raise PolymorphError(f"MediaPipe cannot run {path}: {error}") from error
+        weakref.finalize(self, self._task.close)  # Left to itself, it closes too late, and noisily.
 
     def __call__(self, picture: Image.Image) -> list[NDArray[np.float64]]:
-        """For each one found, from left to right: `(N, 4)` x, y and depth in pixels, and visibility."""
+        """Each one found, from the left: `(N, 4)` x, y and depth in pixels, and visibility."""
         pixels = np.array(picture.convert("RGB"))
         with self._lock:
             result = self._task.detect(

@@ -20,7 +20,7 @@ from polymorph.sheets import from_bytes, to_pixels
 
 
 class Pictures:
-    """One split of one domain. An item is uint8 `(C + P, H, W)`: image, then conditioning planes."""
+    """One split of one domain. An item is uint8 `(C + P, H, W)`: image, then conditioning."""
 
     def __init__(
         self, folder: Path, manifest: Manifest, domain: str, split: Split, limit: int | None = None

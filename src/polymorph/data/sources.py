@@ -157,7 +157,7 @@ def read_classes(folder: Path) -> list[str]:
 
 
 def _has_splits(paths: Iterable[str]) -> bool:
-    """`train/` alone may be a domain of trains; beside `val/`, or above other folders, it is not."""
+    """`train/` alone may be a domain of trains; beside `val/` or above folders, it is not."""
     deep = [parts for path in paths if len(parts := path.lower().split("/")) > 1]
     tops = {parts[0] for parts in deep}
     return "train" in tops and (

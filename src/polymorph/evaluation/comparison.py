@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from os.path import commonpath
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -91,7 +90,7 @@ def _recipe(run: str) -> str:
 
 def _name(runs: Sequence[str]) -> str:
     names = [Path(run).resolve().name.removesuffix(".safetensors") for run in runs]
-    common = re.sub(r"[-_ ]*(seed)?[-_ ]*\d*$", "", commonpath(names))
+    common = re.sub(r"[-_ ]*(seed)?[-_ ]*\d*$", "", names[0])
     return names[0] if len(names) == 1 else f"{common or names[0]} ({len(names)} seeds)"
 
 

@@ -60,7 +60,10 @@ class Evaluator:
             return
         pretrained = settings.features != "pixels"
         size = min(settings.feature_size, max(self.dataset.size, 64))
-        data = [(d, self.dataset.train(d).images_hash, self.dataset.val(d).images_hash) for d in self.classes]
+        data = [
+            (d, self.dataset.train(d).images_hash, self.dataset.val(d).images_hash)
+            for d in self.classes
+        ]
         key = (data, size, pretrained, settings.judge_steps)
         weights = cached("classifier", key, lambda: self._train_classifier(size, pretrained))
         with seeded("classifier"):

@@ -1,4 +1,4 @@
-"""Sensorium's protocol (section 4.4): held-out contents × held-out styles, for each ordered pair."""
+"""Sensorium's protocol (section 4.4): held-out contents × styles, for each ordered pair."""
 
 import math
 from itertools import permutations
@@ -17,7 +17,7 @@ from polymorph.evaluation.evaluator import Evaluator, Scores, Seen
 from polymorph.evaluation.report import Report
 from polymorph.metrics import alignment
 from polymorph.models.sensorium import Sensorium
-from polymorph.ops.silhouette import has_plain_background, silhouette
+from polymorph.ops.silhouette import has_plain_background, object_colour, silhouette
 from polymorph.pretrained import thumbnails
 from polymorph.progress import log
 
@@ -135,6 +135,8 @@ def _fidelity(
             scores[name] = kept.mean().item()
     if has_plain_background(contents):
         drawn, given = silhouette(results), silhouette(contents)
+        # On a plain background, a picture's mean colour mostly tells how large its object is.
+        scores["style_followed"] = alignment.correlation(*map(object_colour, (results, styles)))
         scores["outline_kept"] = alignment.iou(drawn, given.repeat_interleave(columns, 0))
         scores["outline_chance"] = alignment.iou(
             drawn, given.roll(1, 0).repeat_interleave(columns, 0)

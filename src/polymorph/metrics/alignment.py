@@ -13,7 +13,7 @@ def twin_rate(features: Tensor, others: Tensor, pool: int = 100) -> float:
     a, b = (F.normalize(each - each.mean(dim=0), dim=1) for each in (features, others))
     pool = min(pool, len(a))
     a, b = (each[: len(a) // pool * pool].unflatten(0, (-1, pool)) for each in (a, b))
-    return ((a @ b.mT).argmax(dim=2) == torch.arange(pool)).float().mean().item()
+    return float(((a @ b.mT).argmax(dim=2) == torch.arange(pool)).float().mean())
 
 
 def correlation(a: Tensor, b: Tensor) -> float:

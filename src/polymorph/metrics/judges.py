@@ -19,9 +19,17 @@ def teach(
         for step in track(range(steps), f"Training the {name}", steps):
             warmth = min((step + 1) / (0.1 * steps + 1), 1 - step / steps)
             optimizer.param_groups[0]["lr"] = lr * warmth
-            loss_at(step).backward()  # type: ignore[no-untyped-call]
+            loss_at(step).backward()
             optimizer.step()
             optimizer.zero_grad()
+    if steps < 100:  # Batch norm's running statistics still remember where they started.
+        norms = [layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)]
+        for norm in norms:
+            norm.reset_running_stats()
+            norm.momentum = None
+        with torch.no_grad():
+            for step in range(min(steps, 8) if norms else 0):
+                loss_at(step)
     network.eval()
 
 
@@ -32,7 +40,7 @@ class DomainClassifier(nn.Module):
         super().__init__()
         self.size = size
         self.net = timm_model(RESNET18, pretrained=pretrained, num_classes=domains)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.net(imagenet_input(images.clamp(-1, 1), self.size))

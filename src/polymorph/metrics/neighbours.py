@@ -31,7 +31,7 @@ def _share_inside(points: Tensor, centres: Tensor, k: int) -> float:
 
 
 def precision_recall(reals: Tensor, fakes: Tensor, k: int = 3) -> tuple[float, float]:
-    """The share of samples among the reals, and of reals among the samples (Kynkäänniemi et al.)."""
+    """The share of samples among the reals, and the reverse (Kynkäänniemi et al. 2019)."""
     reals, fakes = reals[:MOST], fakes[:MOST]
     return _share_inside(fakes, reals, k), _share_inside(reals, fakes, k)
 

@@ -41,7 +41,7 @@ class PolymorphicGAN(Generator):
             self.merge = MergeFeatures(spec.core.widths, spec.morph)
         self.shared_heads.extend(heads[: spec.renderer.shared])
         # Children start equal, so that their weights can be interpolated later (section 4.2).
-        child = Child(spec.morph and MorphHead(spec.morph), heads[spec.renderer.shared :])
+        child = Child(MorphHead(spec.morph) if spec.morph else None, heads[spec.renderer.shared :])
         self.branches.extend(deepcopy(child) for _ in spec.domains[1:])
 
     def child(self, domain: str) -> Child | None:

@@ -11,7 +11,7 @@ from polymorph import sheets
 
 @dataclass(frozen=True)
 class Samples:
-    """The same scenes in every domain: images `(B, C, H, W)`, morph maps `(B, 2, h, w)`, latents."""
+    """The same scenes in every domain: images `(B, C, H, W)`, morph maps `(B, 2, h, w)`, `w`."""
 
     images: dict[str, Tensor]
     morphs: dict[str, Tensor]

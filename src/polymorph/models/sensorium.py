@@ -20,7 +20,7 @@ from polymorph.sheets import to_picture, to_pixels
 
 
 class Sensorium(nn.Module):
-    """G(H(Φ(content)), F(style)) of section 3. Images are `(B, C, H, W)` in [-1, 1], of any size."""
+    """G(H(Φ(content)), F(style)) of section 3. Images are `(B, C, H, W)` in [-1, 1]."""
 
     crop: Crop = "centre"  # How its training pictures were cut.
     bank: Tensor  # Styles of training pictures `(domains, bank_size, style_dim)`.
@@ -138,8 +138,8 @@ class Sensorium(nn.Module):
             style = self.encode_style(style, to)
         if len(style) not in (1, len(content)) or style.shape[1] != self.spec.style_dim:
             raise PolymorphError(
-                f"Give one style, or one for each of the {len(content)} contents, not {len(style)}. "
-                f"A style is an image or {self.spec.style_dim} numbers."
+                f"Give one style, or one for each of the {len(content)} contents, "
+                f"not {len(style)}. A style is an image or {self.spec.style_dim} numbers."
             )
         planes = self.condition(content) if planes is None else planes
         styles = style.to(self.device).expand(len(content), -1)

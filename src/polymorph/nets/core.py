@@ -15,9 +15,9 @@ from polymorph.randomness import normal
 class SkipSum(nn.Module):
     """Sum images of doubling sizes, upsampling as it goes."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.upsample = LowPass(channels, "up")
+        self.upsample = LowPass("up")
 
     def forward(self, images: Iterable[Tensor]) -> Tensor:
         total, *finer = images
@@ -50,7 +50,7 @@ class Core(nn.Module):
             for i in range(spec.num_ws - 1)
         )
         self.to_images = nn.ModuleList(ToImage(c, spec.channels, w_dim, clamp) for c in widths)
-        self.skip_sum = SkipSum(spec.channels)
+        self.skip_sum = SkipSum()
 
     def forward(self, ws: Tensor, noise: Sequence[Tensor] | None = None) -> list[Tensor]:
         styles = ws.unbind(dim=1)

@@ -78,9 +78,9 @@ class Conv(nn.Module):
         self.low_pass: LowPass | None = None
         self.stride, self.padding = 1, size // 2
         if down and size == 1:
-            self.low_pass = LowPass(inputs, "down")
+            self.low_pass = LowPass("down")
         elif down:
-            self.low_pass, self.stride, self.padding = LowPass(inputs, padding=2), 2, 0
+            self.low_pass, self.stride, self.padding = LowPass(padding=2), 2, 0
 
     def forward(self, x: Tensor) -> Tensor:
         if self.low_pass is not None:
@@ -115,7 +115,7 @@ class ModulatedConv(nn.Module):
         self.style = Dense(w_dim, inputs, bias=1)
         self.weight = _kernel(outputs, inputs, 3)
         self.bias = nn.Parameter(torch.zeros(outputs))
-        self.low_pass = LowPass(outputs, gain=4) if up else None
+        self.low_pass = LowPass(gain=4) if up else None
         self.clamp = clamp
         self.noise_strength = nn.Parameter(torch.zeros(())) if noise_size else None
         stored = gaussian(noise_size, noise_size) if noise_size else None

@@ -10,10 +10,10 @@ from polymorph.architecture import MorphSpec
 from polymorph.nets.layers import Conv
 
 
-def positional_encoding(channels: int, size: int) -> Tensor:
+def positional_encoding(channels: int, size: int, device: torch.device | None = None) -> Tensor:
     """Appendix A.2's sinusoids `(channels, size, size)`, with coordinates from 0 to 255."""
-    position = torch.linspace(0, 255, size, device="cpu")
-    channel = torch.arange(channels, device="cpu")[:, None, None]
+    position = torch.linspace(0, 255, size, device=device)
+    channel = torch.arange(channels, device=device)[:, None, None]
     coordinate = torch.where(channel % 4 < 2, position, position[:, None])
     angle = coordinate / 10_000 ** (4 * (channel // 2) / channels)
     return torch.where(channel % 2 == 0, angle.sin(), angle.cos())
@@ -22,8 +22,6 @@ def positional_encoding(channels: int, size: int) -> Tensor:
 class MergeFeatures(nn.Module):
     """The part that all domains share: every level's features to one `(B, width, size, size)`."""
 
-    encoding: Tensor
-
     def __init__(self, level_widths: Sequence[int], spec: MorphSpec) -> None:
         super().__init__()
         self.size, reduced = spec.size, spec.width // 4
@@ -31,8 +29,6 @@ class MergeFeatures(nn.Module):
         self.convs = nn.Sequential(
             Conv(reduced * len(level_widths), spec.width, 3), Conv(spec.width, spec.width, 3)
         )
-        encoding = positional_encoding(spec.width, spec.size)
-        self.register_buffer("encoding", encoding, persistent=False)
 
     def forward(self, features: Sequence[Tensor]) -> Tensor:
         levels = []
@@ -43,7 +39,7 @@ class MergeFeatures(nn.Module):
                 x = F.interpolate(x, self.size, mode="bilinear", align_corners=False)
             levels.append(x)
         merged: Tensor = self.convs(torch.cat(levels, dim=1))
-        return merged + self.encoding.to(merged.dtype)
+        return merged + positional_encoding(merged.shape[1], self.size, merged.device).to(merged)
 
 
 class MorphHead(nn.Module):

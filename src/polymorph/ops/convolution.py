@@ -42,7 +42,7 @@ def convolve(
     geometry = ((stride, stride), (padding, padding), (1, 1), transposed, (0, 0), groups)
     if not _in_penalty:
         return torch.convolution(x, weight, bias, *geometry)
-    y: Tensor = _PenalisedConvolution.apply(x, weight, geometry)  # type: ignore[no-untyped-call]
+    y: Tensor = _PenalisedConvolution.apply(x, weight, geometry)
     return y if bias is None else y + bias[:, None, None]
 
 

@@ -15,7 +15,6 @@ class LowPass(nn.Module):
 
     def __init__(
         self,
-        channels: int,
         resample: Literal["up", "down"] | None = None,
         *,
         padding: int = 1,
@@ -26,7 +25,7 @@ class LowPass(nn.Module):
         taps = torch.tensor([1.0, 3.0, 3.0, 1.0], device="cpu") / 8
         # Three in four pixels of an upsampled image start as zeros.
         kernel = taps.outer(taps) * gain * (4 if resample == "up" else 1)
-        self.register_buffer("kernel", kernel.repeat(channels, 1, 1, 1), persistent=False)
+        self.register_buffer("kernel", kernel, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
         dtype = x.dtype
@@ -34,9 +33,9 @@ class LowPass(nn.Module):
             x = x.float()  # oneDNN has no quick bf16 gradient for a strided depthwise filter.
         return convolve(
             x,
-            self.kernel,
+            self.kernel.repeat(x.shape[1], 1, 1, 1),
             stride=2 if self.resample else 1,
             padding=self.padding,
-            groups=len(self.kernel),
+            groups=x.shape[1],
             transposed=self.resample == "up",
         ).to(dtype)

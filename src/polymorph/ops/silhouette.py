@@ -19,6 +19,12 @@ def silhouette(images: Tensor) -> Tensor:
     return -F.max_pool2d(-grown, 3, stride=1)[:, 0] > 0
 
 
+def object_colour(images: Tensor) -> Tensor:
+    """The mean colour `(B, C)` inside each image's silhouette."""
+    inside = silhouette(images)[:, None]
+    return (images * inside).sum(dim=(2, 3)) / inside.sum(dim=(2, 3)).clamp(min=1)
+
+
 def has_plain_background(images: Tensor) -> bool:
     border = _border(images)
     deviation = (border - border.median(dim=2, keepdim=True).values).abs().amax(dim=1)

@@ -35,7 +35,7 @@ def warp(tensor: Tensor, morph: Tensor) -> Tensor:
 
 def warp_labels(labels: Tensor, morph: Tensor) -> Tensor:
     """Move class ids `(B, H, W)`: warp each class's mask, and take the strongest (section 4.3)."""
-    classes = labels.unique()
+    classes: Tensor = labels.unique()
     masks = (labels[:, None] == classes[:, None, None]).float()
     return classes[warp(masks, morph).argmax(dim=1)]
 

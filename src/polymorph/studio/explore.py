@@ -38,7 +38,7 @@ class View:
 
     @staticmethod
     def of(*values: Any) -> "View":
-        return View(*values[:-SLIDERS], values[-SLIDERS:])  # type: ignore[call-arg,arg-type]
+        return View(*values[:-SLIDERS], values[-SLIDERS:])  # type: ignore[call-arg]
 
 
 class Explorer:
@@ -65,9 +65,8 @@ class Explorer:
         for i, strength in enumerate(view.strengths):
             if strength:
                 w = self.found(view.layers)[i].apply(gan, w, strength)
-                lines.append(
-                    f"w = edits.find_directions(gan, {self.layers[view.layers]})[{i}].apply(gan, w, {strength})"
-                )
+                found = f"edits.find_directions(gan, {self.layers[view.layers]})[{i}]"
+                lines.append(f"w = {found}.apply(gan, w, {strength})")
         if view.saved_strength and (saved := edits.load_directions(gan, self.file).get(view.saved)):
             w = saved.apply(gan, w, view.saved_strength)
             loaded = f"edits.load_directions(gan, {str(self.file)!r})[{view.saved!r}]"

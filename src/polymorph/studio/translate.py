@@ -37,7 +37,7 @@ def translate(
     domain: str,
     face: bool,
 ) -> tuple[str, list[str], str]:
-    """The sheet, the result files, and the command. `domain` is a Sensorium's target, else the source."""
+    """The sheet, the files and the command. `domain` is a Sensorium's target, else the source."""
     picture, out = _checked(upload), Path(mkdtemp(dir=results))
     words = [
         "polymorph",

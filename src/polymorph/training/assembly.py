@@ -80,7 +80,7 @@ def from_scratch(
 
 
 def from_parent(settings: ModelSettings, domains: tuple[str, ...], file: ModelFile) -> Networks:
-    """Section 3.5: core and discriminators start as the parent's, with their first layers frozen."""
+    """Section 3.5: core and discriminators start as the parent's, their first layers frozen."""
     parent = generator_of(file, "--parent")
     if parent.spec.kind == "conditional":
         raise PolymorphError(

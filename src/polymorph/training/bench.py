@@ -20,7 +20,7 @@ from PIL import Image
 from torch.utils.flop_counter import FlopCounterMode
 
 from polymorph.checkpoints.foreign import read_any
-from polymorph.checkpoints.model_file import Model
+from polymorph.checkpoints.model_file import Discriminators, Model
 from polymorph.data import builtin
 from polymorph.data.dataset import Dataset
 from polymorph.data.manifest import is_prepared
@@ -87,8 +87,9 @@ def bench(settings: Settings, domains: int | None = None) -> Benchmark:
     """Measure on one device, with real steps. Without a prepared dataset, noise stands in."""
     cluster = Cluster({**settings.trainer, "devices": 1, "num_nodes": 1, "logger": False})
     with TemporaryDirectory(prefix="polymorph-") as folder:
-        dataset = _dataset(settings, domains, Path(folder))
-        rates, hours, parent = {}, 0.0, settings.parent
+        dataset = stand_in_dataset(settings, domains, Path(folder))
+        rates: dict[str, float] = {}
+        hours, parent = 0.0, settings.parent
         for stage in stages_of(settings, dataset):
             module = build_module(settings, dataset.with_domains(stage.domains), parent)
             batch = settings.data.batch_size
@@ -104,7 +105,7 @@ def bench(settings: Settings, domains: int | None = None) -> Benchmark:
                 parent = str(Path(folder) / "parent.safetensors")
                 file.save(parent)
             del module
-    peak = _peak_bytes(cluster.device)
+    peak = peak_bytes(cluster.device)
     return Benchmark(
         hardware=f"{cluster.describe()}, {cluster.precision}",
         domains=len(file.model.domains),
@@ -118,7 +119,7 @@ def bench(settings: Settings, domains: int | None = None) -> Benchmark:
     )
 
 
-def _dataset(settings: Settings, count: int | None, folder: Path) -> Dataset:
+def stand_in_dataset(settings: Settings, count: int | None, folder: Path) -> Dataset:
     data, size, channels = settings.data, settings.data.size, 3
     if (
         count is None
@@ -158,12 +159,12 @@ class _Stopwatch(Callback):
 
     def on_train_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, *args: Any
-    ) -> None:  # type: ignore[override]
+    ) -> None:
         self.kind = self.kinds[self.taken % len(self.kinds)]
         pl_module.steps = self.kind  # type: ignore[assignment]
         self.start = time.perf_counter()
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *args: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *args: Any) -> None:
         synchronize(pl_module.device)
         if self.taken > 0:  # The first step warms up.
             self.seconds[self.kind].append(time.perf_counter() - self.start)
@@ -204,13 +205,13 @@ def sampling_rate(model: Model) -> float:
 
 
 @torch.no_grad()
-def multiply_adds(model: Model, discriminators: torch.nn.Module | None = None) -> dict[str, int]:
+def multiply_adds(model: Model, discriminators: Discriminators | None = None) -> dict[str, int]:
     """Of convolutions and matrix products, counted on shapes alone."""
 
     def counted(work: Callable[[], Any]) -> int:
         with FlopCounterMode(display=False) as counter:
             work()
-        return counter.get_total_flops() // 2
+        return int(counter.get_total_flops()) // 2
 
     net, size = deepcopy(model).to("meta"), model.resolution
     image = torch.empty(1, model.channels, size, size, device="meta")
@@ -234,12 +235,13 @@ def multiply_adds(model: Model, discriminators: torch.nn.Module | None = None) -
             "all domains": total,
         }
     if discriminators is not None:
-        critic = deepcopy(getattr(discriminators, "nets")[0]).to("meta")  # noqa: B009
+        with torch.device("meta"):
+            critic = type(discriminators.nets[0])(discriminators.spec).to("meta")
         counts["one discriminator"] = counted(lambda: critic(image))
     return counts
 
 
-def _peak_bytes(device: torch.device) -> int:
+def peak_bytes(device: torch.device) -> int:
     """On a CPU, the process's resident memory."""
     if device.type == "cuda":
         return torch.cuda.max_memory_reserved(device)

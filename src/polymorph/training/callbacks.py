@@ -52,7 +52,7 @@ class Progress(Callback):
             smoothing=0.05,
         )
 
-    def on_train_batch_end(self, trainer: Trainer, *args: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, trainer: Trainer, *args: Any) -> None:
         means = {
             short: fmean(values)
             for short, kind in (("G", "generator/"), ("D", "discriminator/"))
@@ -64,7 +64,7 @@ class Progress(Callback):
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.bar.close()
 
-    def on_exception(self, trainer: Trainer, *args: Any) -> None:  # type: ignore[override]
+    def on_exception(self, trainer: Trainer, *args: Any) -> None:
         if hasattr(self, "bar"):
             self.bar.close()
 
@@ -121,7 +121,7 @@ class Saving(Callback):
         if not torch.stack([weight.isfinite().all() for weight in module.parameters()]).all():
             raise DivergedError("a weight", images / 1000)
         file = snapshot(module, self.curves.earlier_images)
-        # Trainer.save_checkpoint ends in a barrier, where the others would hang if the disk is full.
+        # Trainer.save_checkpoint ends in a barrier, where a full disk would hang the others.
         checkpoint = trainer._checkpoint_connector.dump_checkpoint(weights_only=False)
 
         def write() -> None:

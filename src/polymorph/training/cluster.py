@@ -65,13 +65,13 @@ def _instantiate(options: Mapping[str, Any]) -> dict[str, Any]:
     parser = ArgumentParser(exit_on_error=False)
     parser.add_class_arguments(Trainer, skip=set(known) - given)
     try:
-        return vars(parser.instantiate(parser.parse_args(arguments))) | ready
+        return {**vars(parser.instantiate(parser.parse_args(arguments))), **ready}
     except (ArgumentError, ImportError) as error:
         raise PolymorphError(f"A trainer option cannot be used: {error}") from error
 
 
 class Cluster:
-    """Starts or joins the job's processes before anything else, so that they can agree on a plan."""
+    """Starts or joins the job's processes first of all, so that they can agree on a plan."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         for name in ("lightning", "lightning.pytorch", "lightning.fabric"):

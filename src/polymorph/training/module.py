@@ -73,8 +73,9 @@ class StageModule(LightningModule, ABC):
         """The largest forward pass that a step keeps for backward. It must change no state."""
 
     def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
-        key = (self.seed, *self.dataset.domains, self.global_rank, self.images)
-        self.rng = stream(*key, device=self.device)
+        self.rng = stream(
+            self.seed, *self.dataset.domains, self.global_rank, self.images, device=self.device
+        )
         self._reported, self._counted = {}, False
         # Each network chooses its own precision, and backward passes must not be autocast.
         with torch.autocast(self.device.type, enabled=False):

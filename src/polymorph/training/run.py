@@ -121,7 +121,7 @@ class Run:
             path.unlink()
 
     def check_space(self, checkpoint_bytes: int, keep: int) -> None:
-        """A new checkpoint stands beside the kept ones before one is pruned. Models take one more."""
+        """A new checkpoint stands beside the kept ones until pruning, and models take one more."""
         needed = checkpoint_bytes * (max(0, keep - len(self._saved())) + 2)
         free = shutil.disk_usage(self.folder).free
         if free < needed:

@@ -196,7 +196,7 @@ class SensoriumModule(StageModule):
 
     @torch.no_grad()
     def pictures(self) -> dict[str, Image.Image]:
-        """Held-out pictures of every domain, their conditioning, and each redrawn in every domain."""
+        """Held-out pictures, their conditioning, and each redrawn in every domain."""
         model, dataset = self.average, self.dataset
         each = max(1, 9 // len(model.domains))
         held_out = [

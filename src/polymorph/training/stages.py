@@ -13,6 +13,7 @@ from polymorph.checkpoints.model_file import read_header
 from polymorph.data.dataset import Dataset
 from polymorph.errors import PolymorphError
 from polymorph.evaluation.evaluator import Evaluator
+from polymorph.evaluation.subject import settings_of
 from polymorph.nets.discriminator import deviation_group
 from polymorph.progress import log
 from polymorph.settings import Settings
@@ -34,14 +35,21 @@ def fit(settings: Settings) -> Path:
     """Train, or continue, the run in `settings.out`, and return its model file."""
     if settings.out is None:
         raise PolymorphError("The run needs a folder. Give --out, or a --config to name it after.")
+    if settings.model.kind == "encoder" and settings.add_to:
+        # Encoders change no sample, so none is measured now, and `test` goes on as for the model.
+        evaluation = replace(settings_of(settings.add_to).evaluation, every_kimg=0)
+        settings = replace(settings, evaluation=evaluation)
     cluster, run = Cluster(settings.trainer), Run(settings.out)
     with ExitStack() as stack:
         cluster.team.first(lambda: stack.enter_context(run.lock()))
         plan = cluster.team.first(lambda: make_plan(settings, run))
         if plan.finished:
             log.info(f"{run.folder} is already finished.")
-        else:
-            _Training(settings, cluster, run, plan).go()
+            return run.model
+        if "WANDB_RUN_ID" not in os.environ:  # So that W&B continues one run over restarts.
+            os.environ["WANDB_RUN_ID"] = plan.record.id
+            stack.callback(os.environ.pop, "WANDB_RUN_ID")
+        _Training(settings, cluster, run, plan).go()
     return run.model
 
 
@@ -64,7 +72,7 @@ class _Training:
 
     def go(self) -> None:
         stages, resume = self.plan.stages, self.plan.resume
-        first = [stage.name for stage in stages].index(resume.stage) if resume else 0
+        first = 1 if resume and resume.stage != stages[0].name else 0
         if resume and resume.images >= stages[first].images:
             self._republish(first, resume)
             first, resume = first + 1, None
@@ -90,11 +98,10 @@ class _Training:
         size = memory.checkpoint_bytes(last)
         del last
         self.team.first(lambda: self.run.check_space(size, settings.keep_checkpoints))
-        if settings.evaluation.every_kimg and settings.model.kind != "encoder":
+        if settings.evaluation.every_kimg:
             self.evaluator = Evaluator(dataset, settings.evaluation, self.cluster.device, self.team)
         self.team.first(lambda: self.run.write_record(self.plan.record))
         self.team.first(lambda: self.run.write_config(settings))
-        os.environ.setdefault("WANDB_RUN_ID", self.plan.record.id)  # One W&B run over restarts.
 
     def _module(self, index: int) -> tuple[StageModule, int]:
         """A stage's module as it starts, and how many images the stage before it saw."""
@@ -146,7 +153,7 @@ class _Training:
             logger=TensorBoardLogger(self.run.folder, "logs", "", purge_step=earlier + images + 1),
         )
         try:
-            trainer.fit(module, datamodule=data, ckpt_path=resume and resume.path)
+            trainer.fit(module, datamodule=data, ckpt_path=resume.path if resume else None)
         except (RuntimeError, MemoryError) as error:
             if not hardware.is_out_of_memory(error):
                 raise

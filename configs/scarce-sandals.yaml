@@ -1,0 +1,8 @@
+# Stack this on footwear.yaml: only 100 sandals to learn from, judged against held-out ones.
+data:
+  domains: [sneaker, sandal]
+  limit: {sandal: 100}
+evaluation:
+  reference: val
+  samples: 1000
+  judge_steps: 40

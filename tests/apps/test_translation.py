@@ -1,0 +1,163 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import cli, noise_picture, pixels, refused, tiny, write_noise
+from PIL import Image
+
+import polymorph
+from polymorph.apps import inversion, translation
+from polymorph.apps.folders import result_names
+from polymorph.apps.latents import load_latents
+from polymorph.sheets import to_picture
+
+
+@pytest.fixture(scope="module")
+def footwear():
+    return polymorph.load("footwear")
+
+
+def written(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*.png"))
+
+
+def test_clashing_stems_keep_their_extension():
+    assert result_names(["a.jpg", "A.png", "b.c.png", "d/a.jpg"]) == [
+        "a.jpg",
+        "A.png",
+        "b.c",
+        "d/a",
+    ]
+
+
+@pytest.mark.hub
+def test_optimising_improves_on_the_start_and_finds_the_twin(footwear):
+    samples = footwear.sample([1, 2])
+    images = samples.images["sneaker"].clamp(-1, 1)
+    start, end = (
+        inversion.invert(footwear, images, "sneaker", steps=n, encoder=False) for n in (0, 40)
+    )
+    assert (end.errors < 0.5 * start.errors).all()
+    boots, twins = footwear.render(end.ws, "boot"), samples.images["boot"]
+    assert (boots - twins).abs().mean() < 0.5 * (boots - twins.flip(0)).abs().mean()
+    wider = inversion.invert(footwear, images, "sneaker", steps=5, space="w+")
+    assert wider.ws.std(dim=1).min() > 0
+    assert (wider.errors <= inversion.invert(footwear, images, "sneaker").errors + 1e-6).all()
+
+
+@pytest.mark.hub
+def test_a_folder_is_translated_with_its_domains_found_and_latents_reused(footwear, monkeypatch):
+    samples, folder = footwear.sample([3, 4]), write_noise("src/deep", 0)
+    to_picture(samples.images["sneaker"][0]).save("src/a.png")
+    to_picture(samples.images["boot"][0]).save("src/a.bmp")
+    to_picture(samples.images["sneaker"][1]).resize((64, 64)).save(folder / "=b.png")
+    Path("src/broken.jpg").write_text("")
+    assert "Skipped broken.jpg" in cli("translate", "footwear", "src", "out", "--to", "sandal")
+    assert written("out/sandal") == ["a.bmp.png", "a.png.png", "deep/=b.png"]
+    rows = list(csv.reader(Path("out/errors.csv").read_text().splitlines()))
+    assert [row[1] for row in rows[1:]] == ["boot", "sneaker", "sneaker"]
+
+    monkeypatch.setattr(translation, "invert", None)
+    cli(
+        "translate",
+        "footwear",
+        "src",
+        "again",
+        "--to",
+        "sandal",
+        "--latents",
+        "out/latents.safetensors",
+        "--seed",
+        "7",
+    )
+    ws = next(iter(load_latents(footwear, "out/latents.safetensors").values()))[None]
+    ws[:, 4:] = footwear.sample([7]).w
+    assert (
+        np.abs(
+            pixels("again/sandal/a.bmp.png") - to_picture(footwear.render(ws, "sandal")[0])
+        ).max()
+        <= 1
+    )
+    cli("edit", "footwear", "edited", "--direction", "0", "--latents", "out/latents.safetensors")
+    assert written("edited/boot") == written("out/sandal")
+
+
+def test_mistakes_are_named():
+    write_noise("empty", 0), write_noise("out/boot", 1)
+    assert "no pictures in empty" in refused("translate", "footwear", "empty", "x", "--to", "boot")
+    assert "Did you mean 'boot'" in refused("translate", "footwear", "out", "x", "--to", "boots")
+    assert "could overwrite" in refused("translate", "footwear", "out/boot", "out", "--to", "boot")
+    assert "is for a Sensorium" in refused("translate", "footwear", "out", "x", "--size", "64")
+    assert "is a Sensorium" in refused("sample", "footwear-sensorium", "x")
+
+
+@pytest.mark.hub
+def test_encoders_train_into_a_model_and_test_gains_translations(run, dataset):
+    cli(
+        "fit",
+        "--config",
+        "encoder.yaml",
+        "--add-to",
+        run,
+        "--out",
+        "run",
+        "--kimg",
+        "0.004",
+        "--data.batch_size",
+        "2",
+    )
+    old, new = polymorph.load(run), polymorph.load("run")
+    assert new.spec.encoders == old.domains == tuple(polymorph.load_discriminators("run"))
+    torch.testing.assert_close(
+        new.sample(truncation=0.5).images, old.sample(truncation=0.5).images, rtol=0, atol=0
+    )
+    cli("test", "run", "--json", "report.json")
+    scores = json.loads(Path("report.json").read_text())["domains"]["bottle"]
+    assert {"translation_distance", "translation_accuracy", "reconstruction_lpips"} <= scores.keys()
+
+
+def test_encoders_learn(gan_file, gan, dataset):
+    recipe = [
+        "--model.lpips_weight",
+        "0",
+        "--model.latent_weight",
+        "10",
+        "--data.domains",
+        "[house]",
+    ]
+    cli(
+        *tiny(
+            dataset, "run", "--config", "encoder.yaml", "--add-to", gan_file, "--kimg", "1", *recipe
+        )
+    )
+    samples = gan.sample(range(32))
+    found = polymorph.load("run").encode(samples.images["house"].clamp(-1, 1), "house")
+    assert (found - samples.w).norm() < 0.9 * (gan.mean_w - samples.w).norm()
+
+
+def test_sensorium_keeps_a_16_9_aspect_and_blends_styles(sensorium_run, pictures):
+    noise_picture(size=(160, 90)).save("wide.jpg")
+    write_noise("two", 2)
+    cli("translate", sensorium_run, "wide.jpg", "a", "--to", "bottle", "--size", "36")
+    assert Image.open("a/bottle/wide.png").size == (64, 36)
+    cli(
+        "translate",
+        sensorium_run,
+        "wide.jpg",
+        "b",
+        "--to",
+        "bottle",
+        "--style",
+        "two",
+        "--blend",
+        "3",
+    )
+    cli("translate", sensorium_run, "wide.jpg", "c", "--to", "bottle", "--style", "two/0.png")
+    assert Image.open("b/bottle/wide.png").size == (57, 32)
+    assert not np.array_equal(pixels("b/bottle/wide.png"), pixels("c/bottle/wide.png"))
+    assert "2 references" in refused(
+        "translate", sensorium_run, "wide.jpg", "d", "--style", pictures, "--blend", "3"
+    )

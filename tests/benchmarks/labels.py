@@ -1,0 +1,40 @@
+"""From ten painted samples to a segmenter of the other domains' real images, on the shapes.
+
+The part segmenter of `test`, which learnt from the true masks, stands in for the painter.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+
+import polymorph
+from polymorph import sheets
+from polymorph.apps import labellers, masks
+from polymorph.cli.main import main
+from polymorph.evaluation.shapes import ShapeJudges, truth
+from polymorph.evaluation.subject import settings_of
+from polymorph.images import read_labels, read_picture
+from polymorph.metrics.alignment import mean_iou
+
+name, picture = sys.argv[1:]
+gan, painter = polymorph.load(name), ShapeJudges(settings_of(name).evaluation.judge_steps)
+with tempfile.TemporaryDirectory() as temporary:
+    painted, out = Path(temporary, "painted"), Path(temporary, "out")
+    for seed, mask in enumerate(painter.parts(gan.sample(range(10)).images[gan.domains[0]])):
+        sheets.save(masks.mask_picture(mask), painted / f"{seed}.png")
+    assert main(["masks", name, str(out), "--painted", str(painted), "--seeds", "100-599"]) == 0
+    Path(picture).write_bytes((out / "grid.png").read_bytes())
+    for domain in gan.domains[1:]:
+        images, ids = (
+            torch.stack(
+                [sheets.to_pixels(read(path)) for path in sorted((out / domain / kind).iterdir())]
+            )
+            for kind, read in (("images", read_picture), ("masks", read_labels))
+        )
+        segmenter = labellers.train_segmenter(sheets.from_bytes(images), ids[:, 0], steps=300)
+        reals, true_masks, _ = truth(domain, "val", 300)
+        print(
+            f"{domain}: mIoU {mean_iou(segmenter(reals).argmax(dim=1), true_masks):.3f} on real images"
+        )

@@ -1,0 +1,71 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import REFERENCE, cli, random_gan, write_shapes
+
+import polymorph
+from polymorph.checkpoints.model_file import ModelFile
+
+torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["PYTHONPATH"] = str(Path(__file__).parent)  # For spies in subprocesses.
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("reference") and not REFERENCE.is_dir():
+        pytest.skip("the reference files are not beside this checkout")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    os.environ["POLYMORPH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    monkeypatch.chdir(tmp_path)
+    before = dict(os.environ)
+    yield
+    os.environ.clear()
+    os.environ.update(before)
+
+
+@pytest.fixture(scope="session")
+def pictures(tmp_path_factory):
+    counts = {"house": 40, "mushroom": 24, "bottle": 12}
+    return write_shapes(tmp_path_factory.mktemp("pictures"), counts)
+
+
+@pytest.fixture(scope="session")
+def dataset(pictures, tmp_path_factory):
+    return polymorph.prepare(pictures, tmp_path_factory.mktemp("data"), 32)
+
+
+@pytest.fixture(scope="session")
+def run(dataset, tmp_path_factory):
+    """A finished run of tiny.yaml, which tests must not change."""
+    out = tmp_path_factory.mktemp("runs") / "tiny"
+    options = ["--data.root", dataset.folder, "--out", out, "--trainer.precision", "32"]
+    cli("fit", "--config", "tiny.yaml", *options, "--trainer.accelerator", "cpu")
+    return out
+
+
+@pytest.fixture(scope="session")
+def sensorium_run(pictures, tmp_path_factory):
+    out = tmp_path_factory.mktemp("runs") / "sensorium"
+    cli("fit", "--config", "tiny-sensorium.yaml", "--data.root", pictures, "--out", out)
+    return out
+
+
+@pytest.fixture
+def gan():
+    return random_gan()
+
+
+@pytest.fixture
+def gan_file(gan, tmp_path):
+    ModelFile(gan).save(tmp_path / "gan.safetensors")
+    return tmp_path / "gan.safetensors"

@@ -1,0 +1,135 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import cli, random_gan, refused, tiny, write_shapes
+
+import polymorph
+from polymorph.evaluation import generation
+from polymorph.evaluation.evaluator import Evaluator
+from polymorph.evaluation.shapes import ShapeJudges, truth
+from polymorph.settings import EvaluationSettings
+
+
+def test_test_prints_the_papers_layout_and_writes_json(run, pictures):
+    shutil.copytree(run, "runs/tiny")
+    printed = cli("test", "--config", "tiny.yaml", "--samples", "40", "--json", "a.json")
+    assert "FID" not in printed
+    assert printed.splitlines()[2].split() == ["Criterion", "house", "bottle", "mushroom"]
+    report = json.loads(Path("a.json").read_text())
+    assert {"distance", "kid", "accuracy", "classifier_accuracy", "twin_rate"} <= report["domains"][
+        "bottle"
+    ].keys()
+    expected = {"features": "pixels", "samples": 40, "reference": "train", "seed": 0}
+    assert report["protocol"].items() >= expected.items()
+    cli("test", "runs/tiny", "--data.root", pictures, "--samples", "40", "--json", "b.json")
+    assert json.loads(Path("b.json").read_text()) == report
+
+
+def test_a_model_file_alone_asks_for_its_data(gan_file):
+    assert "--data.root" in refused("test", gan_file)
+
+
+@pytest.fixture(scope="module")
+def evaluator(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shapes")
+    dataset = polymorph.prepare(
+        write_shapes(folder / "src", {"house": 200, "bottle": 200}), folder / "data", 32
+    )
+    settings = EvaluationSettings(features="pixels", feature_size=32, samples=192, judge_steps=30)
+    return Evaluator(dataset, settings, torch.device("cpu"))
+
+
+def report_on(evaluator, pools):
+    """A generator that hands out pictures from a pool for each domain."""
+    gan = random_gan(("house", "bottle"))
+
+    def draw(scene, domain):
+        chosen = pools[domain][torch.randperm(1000)[: len(scene.ws)] % len(pools[domain])]
+        return chosen + 0.02 * torch.randn_like(chosen)
+
+    gan.draw = draw
+    return generation.report(gan, evaluator)
+
+
+@pytest.fixture(scope="module")
+def fresh():
+    return {domain: truth(domain, "unseen", 1000)[0] for domain in ("house", "bottle")}
+
+
+def test_a_faithful_generator_passes(evaluator, fresh):
+    report = report_on(evaluator, fresh)
+    assert report.findings == ["No domain has collapsed, and none is being copied."]
+    assert min(scores["accuracy"] for scores in report.domains.values()) > 0.9
+    swapped = report_on(evaluator, {"house": fresh["bottle"], "bottle": fresh["house"]})
+    assert swapped.domains["house"]["accuracy"] < 0.1
+    assert swapped.domains["house"]["distance"] > 3 * report.domains["house"]["distance"]
+
+
+@pytest.mark.parametrize("modes", [1, 6])
+def test_a_collapsed_generator_is_named(evaluator, fresh, modes):
+    (finding,) = report_on(evaluator, fresh | {"bottle": fresh["bottle"][:modes]}).findings
+    assert finding.startswith("bottle has collapsed")
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_copying_generator_is_named(evaluator, fresh, mirrored):
+    training = evaluator.dataset.train("house").images()
+    (finding,) = report_on(
+        evaluator, fresh | {"house": training.flip(3) if mirrored else training}
+    ).findings
+    assert finding.startswith("house is being copied")
+
+
+def test_statistics_and_the_classifier_come_from_the_cache(evaluator, monkeypatch):
+    monkeypatch.setattr(Evaluator, "_read", None)
+    again = Evaluator(evaluator.dataset, evaluator.settings, evaluator.device)
+    assert again.classifier_accuracy == evaluator.classifier_accuracy
+
+
+@torch.no_grad()
+def test_the_shape_judges_see_a_known_turn_and_shift():
+    judges, houses = ShapeJudges(25), truth("house", "unseen", 40)[0]
+    shift = torch.tensor([4 / 16, 0]).view(1, 2, 1, 1).expand(40, -1, -1, -1)
+    moved = judges.compare(houses, polymorph.warp(houses, shift), shift, "house")
+    assert moved["part_miou"] > 0.85 > 0.65 > moved["part_miou_unmoved"]
+    assert moved["regressor_error"] < 10
+    assert judges.compare(houses, houses.flip(3), shift, "house")["pose_error"] > 40
+
+
+def test_compare_groups_seeds_and_refuses_mixed_protocols(run, dataset):
+    short = ("--parent", run, "--kimg", "0.008")
+    for seed in (0, 1):
+        cli(*tiny(dataset, f"ours-{seed}", *short, "--seed", seed))
+    cli(*tiny(dataset, "=frozen", *short, "--config", "freezed.yaml"))
+    cli("compare", "ours-0", "ours-1", "=frozen")
+    rows = list(csv.reader(Path("comparison/table.csv").read_text().splitlines()))
+    a, b = (
+        json.loads(Path(f"ours-{s}/test.json").read_text())["domains"]["house"]["distance"]
+        for s in (0, 1)
+    )
+    assert rows[0] == ["Criterion", "Method", "house", "bottle", "mushroom", "Mean"]
+    assert rows[1][1:3] == ["ours (2 seeds)", f"{(a + b) / 2:.2f} ± {abs(a - b) / 2**0.5:.2f}"]
+    assert rows[2][1] == "'=frozen"
+    assert {path.name for path in Path("comparison").iterdir()} == {
+        "table.csv",
+        "table.md",
+        "grid.png",
+    }
+    cli("test", "ours-1", "--samples", "32")
+    assert "samples: 64 and 32" in refused("compare", "ours-0", "ours-1")
+
+
+def test_sensoriums_protocol_covers_every_ordered_pair(sensorium_run):
+    shutil.copytree(sensorium_run, "run")
+    cli("test", "run", "--json", "report.json")
+    report = json.loads(Path("report.json").read_text())
+    assert len(report["pairs"]) == 6
+    into_house = [
+        scores["distance"] for pair, scores in report["pairs"].items() if pair.endswith("house")
+    ]
+    assert report["domains"]["house"]["distance"] == pytest.approx(sum(into_house) / 2)
+    assert {"accuracy", "content_kept", "style_followed"} <= report["domains"]["house"].keys()

@@ -1,0 +1,110 @@
+"""What the tests share."""
+
+import contextlib
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+
+from polymorph.checkpoints.model_file import build_generator
+from polymorph.cli.main import main
+from polymorph.data import shapes
+from polymorph.presets import read_settings
+from polymorph.training.assembly import gan_spec
+
+ROOT = Path(__file__).parents[1]
+REFERENCE = ROOT.parent / "shared"
+DOMAINS = ("house", "bottle", "mushroom")
+
+
+def _call(words):
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = main([str(word) for word in words])
+    return status, out.getvalue(), err.getvalue()
+
+
+def cli(*words):
+    """Run a command that must succeed, and return what it printed."""
+    status, out, err = _call(words)
+    assert status == 0, err
+    return out
+
+
+def refused(*words, status=2):
+    """Run a command that must fail cleanly, and return its message."""
+    found, _, err = _call(words)
+    assert found == status, err
+    assert "Traceback" not in err
+    return err
+
+
+def command(*words):
+    return [sys.executable, "-m", "polymorph", *map(str, words)]
+
+
+def spawn(words, **options):
+    return subprocess.run(words, capture_output=True, text=True, timeout=300, **options)
+
+
+def tiny(dataset, out="run", *more):
+    """The words of a fit like the `run` fixture's, without metrics."""
+    return [
+        *("fit", "--config", "tiny.yaml", "--data.root", dataset.folder, "--out", out),
+        *("--trainer.accelerator", "cpu", "--trainer.precision", "32"),
+        *("--evaluation.every_kimg", "0", *more),
+    ]
+
+
+def write_shapes(folder, counts):
+    for domain, count in counts.items():
+        (folder / domain).mkdir(parents=True)
+        for i in range(count):
+            shapes.draw(domain, "train", i).picture.save(folder / domain / f"{i}.png")
+    return folder
+
+
+def noise_picture(seed=0, size=(32, 32), mode="RGB"):
+    pixels = np.random.default_rng(seed).integers(256, size=(*size[::-1], 3), dtype=np.uint8)
+    return Image.fromarray(pixels).convert(mode)
+
+
+def write_noise(folder, count=4, first=0, **options):
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    for i in range(first, first + count):
+        noise_picture(i, **options).save(folder / f"{i}.png")
+    return folder
+
+
+def shaken(network, amount=0.3):
+    """Move every weight off its start, where zeros would hide mistakes."""
+    with torch.no_grad():
+        for weight in network.parameters():
+            weight.add_(amount * torch.randn_like(weight))
+    return network
+
+
+def random_gan(domains=DOMAINS, size=32, channels=3, **model):
+    settings = read_settings(["tiny.yaml"], {f"model.{k}": v for k, v in model.items()}).model
+    gan = shaken(build_generator(gan_spec(settings, domains, size, channels))).eval()
+    with torch.no_grad():
+        for name, weight in gan.named_parameters():
+            if name.endswith("weight") and "to_image" in name and "style" not in name:
+                weight.mul_(0.2)  # Keeps the images within [-1, 1].
+    gan.mapping.measure_mean()
+    return gan
+
+
+def same_weights(a, b):
+    a, b = (load_file(Path(each) / "model.safetensors") for each in (a, b))
+    return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)
+
+
+def pixels(path):
+    return np.asarray(Image.open(path)).astype(int)

@@ -1,0 +1,64 @@
+import pytest
+import torch
+from torch.nn import functional as F
+
+import polymorph
+from polymorph.architecture import ConditioningSpec, Plane
+from polymorph.models.sensorium import Sensorium
+from polymorph.nets.spade import Injection
+from polymorph.training.sensorium import sensorium_spec
+
+
+def build(*overlays, size=32):
+    settings = polymorph.read_settings(["tiny-sensorium.yaml", *overlays]).model
+    conditioning = (ConditioningSpec("edges", (Plane(),)),)
+    return Sensorium(sensorium_spec(settings, ("a", "b"), size, 3, conditioning))
+
+
+def test_the_pyramid_at_256_px_is_the_papers():
+    pyramid = build(size=256).content_encoder(torch.zeros(1, 1, 256, 256))
+    assert [level.shape[-1] for level in pyramid] == [8, 16, 32]
+
+
+def test_fusion_equals_tiling_the_style_and_concatenating():
+    fusion = Injection(4, guide_channels=3, width=5, style_dim=2)
+    x, guide, style = torch.randn(2, 4, 8, 8), torch.randn(2, 3, 8, 8), torch.randn(2, 2)
+    joined = torch.cat(
+        [F.pad(guide, (1, 1, 1, 1)), style[:, :, None, None].expand(-1, -1, 10, 10)], 1
+    )
+    spread = fusion.from_style.weight[:, :, None, None].expand(-1, -1, 3, 3) / 9
+    hidden = F.conv2d(
+        joined, torch.cat([fusion.from_guide.weight, spread], 1), fusion.from_guide.bias
+    )
+    hidden = F.leaky_relu(fusion.second(F.leaky_relu(hidden, 0.2)), 0.2)
+    scale, bias = fusion.scale_and_bias(hidden).chunk(2, dim=1)
+    torch.testing.assert_close(fusion(x, guide, style), F.instance_norm(x) * (1 + scale) + bias)
+
+
+@pytest.mark.parametrize("letter", "abcde")
+def test_each_ablation_uses_all_its_weights_at_any_aspect(letter):
+    model = build(f"ablation-{letter}.yaml")
+    assert (model.content_encoder is not None) == (letter in "cde")
+    assert len(model.style_encoders) == (2 if letter == "e" else 1)
+    planes, images = (
+        torch.randint(256, (2, 1, 36, 64), dtype=torch.uint8),
+        torch.randn(2, 3, 32, 32),
+    )
+    results = [model(planes, model.encode_style(images, domain)) for domain in model.domains]
+    assert results[0].shape == (2, 3, 36, 64)
+    sum(results).square().sum().backward()
+    assert [name for name, weight in model.named_parameters() if weight.grad is None] == []
+
+
+def test_translate_takes_plain_pictures(sensorium_run, dataset):
+    model = polymorph.load(sensorium_run)
+    content, references = dataset.val("house").images(), dataset.val("bottle").images()
+    one = model.translate(content, style=references[:1], to="bottle")
+    each = model.translate(content, style=references, to="bottle")
+    assert one.shape == content.shape
+    assert not one.requires_grad
+    torch.testing.assert_close(one[0], each[0])
+    assert not torch.allclose(one[1], each[1])
+    assert not torch.allclose(*(model.translate(content, to="bottle", seed=s) for s in (0, 1)))
+    with pytest.raises(polymorph.PolymorphError, match="one for each of the 2"):
+        model.translate(content, style=references[[0, 1, 0]], to="bottle")

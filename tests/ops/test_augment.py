@@ -1,0 +1,33 @@
+import pytest
+import torch
+
+from polymorph.ops.augment import augment, mirror
+from polymorph.randomness import stream
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_strength_decides_how_many_images_change(channels):
+    images = torch.rand(400, channels, 16, 16)
+
+    def unchanged(p):
+        difference = augment(images, torch.tensor(p), stream(0)) - images
+        return (difference.abs().amax(dim=(1, 2, 3)) < 1e-5).float().mean()
+
+    assert unchanged(0.0) == 1
+    assert 0.2 < unchanged(0.1) < 0.6
+    assert unchanged(1.0) == 0
+
+
+def test_is_differentiable_twice():
+    images = torch.randn(2, 3, 6, 6, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradgradcheck(
+        lambda x: augment(x, torch.tensor(0.8), stream(1)).square(), images
+    )
+
+
+def test_mirror_flips_about_half():
+    images = torch.rand(200, 1, 4, 4)
+    result = mirror(images, stream(0))
+    flipped, kept = ((result == x).flatten(1).all(dim=1) for x in (images.flip(3), images))
+    assert (flipped ^ kept).all()
+    assert 70 < flipped.sum() < 130

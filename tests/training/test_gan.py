@@ -1,0 +1,180 @@
+import weakref
+from functools import partialmethod
+
+import lightning
+import pytest
+import torch
+from helpers import cli, shaken, tiny, write_noise
+from PIL import Image
+
+import polymorph
+from polymorph import losses
+from polymorph.randomness import stream
+from polymorph.settings import ModelSettings
+from polymorph.training import MultiDomainDataModule, PolymorphicGANModule
+from polymorph.training.augmentation import AdaptiveAugmentation
+from polymorph.training.module import Pass, update_average
+
+
+def settings(**model):
+    return polymorph.read_settings(["tiny.yaml"], {f"model.{k}": v for k, v in model.items()}).model
+
+
+def trainer(**options):
+    quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+    return lightning.Trainer(accelerator="cpu", **quiet | options)
+
+
+def test_training_learns_where_each_domains_bar_is():
+    for domain, left in (("parent", 6), ("child", 12)):
+        folder = write_noise(f"src/{domain}", 0)
+        for i in range(40):
+            picture = Image.new("L", (32, 32))
+            picture.paste(160 + 2 * i, (left, 8, left + 12, 24))
+            picture.save(folder / f"{i}.png")
+    dataset = polymorph.prepare("src", "data", 32)
+    recipe = [
+        "--model.lr",
+        "0.01",
+        "--model.r1_weight",
+        "2",
+        "--model.augment",
+        "false",
+        "--model.path_weight",
+        "0",
+    ]
+    cli(
+        *tiny(
+            dataset,
+            "run",
+            "--data.domains",
+            "[parent,child]",
+            "--parent-kimg",
+            "1.2",
+            "--kimg",
+            "0.6",
+            *recipe,
+        )
+    )
+    samples = polymorph.load("run").sample(range(32))
+    means = {domain: dataset.train(domain).images().mean(dim=0) for domain in dataset.domains}
+    apart = (means["parent"] - means["child"]).abs().mean()
+    for domain, mean in means.items():
+        assert (samples.images[domain].clamp(-1, 1).mean(dim=0) - mean).abs().mean() < 0.5 * apart
+    assert samples.morphs["child"][:, 0, 2:6, 3:6].mean() < -0.05  # Content comes from the left.
+
+
+def test_a_stock_trainer_counts_iterations_and_resumes(dataset, run):
+    def start():
+        data = MultiDomainDataModule(dataset.folder, batch_size=4)
+        return PolymorphicGANModule(data, settings(), parent=run), data
+
+    (whole, data), (first, _), (second, _) = start(), start(), start()
+    trainer(max_steps=4).fit(whole, data)
+    assert (whole.steps, whole.images) == (4, 16)
+    half = trainer(max_steps=2)
+    half.fit(first, data)
+    half.save_checkpoint("half.ckpt")
+    trainer(max_steps=4).fit(second, data, ckpt_path="half.ckpt")
+    torch.testing.assert_close(second.state_dict(), whole.state_dict(), rtol=0, atol=0)
+
+
+def test_frozen_layers_stay_and_the_rest_moves(run):
+    parent, final = (
+        polymorph.load(run / f"{name}.safetensors").core for name in ("parent", "model")
+    )
+    moved = [
+        not torch.equal(a.weight, b.weight) for a, b in zip(parent.convs, final.convs, strict=True)
+    ]
+    assert moved == [False] * 3 + [True] * 4
+    source = polymorph.load_discriminators(run / "parent.safetensors")["house"]
+    for critic in polymorph.load_discriminators(run).values():
+        assert torch.equal(critic.blocks[0].second.weight, source.blocks[0].second.weight)
+        assert not torch.equal(critic.blocks[1].first.weight, source.blocks[1].first.weight)
+
+
+@pytest.mark.parametrize("kind", ["polymorphic", "conditional", "separate"])
+def test_domain_by_domain_gradients_equal_one_backward_pass(dataset, kind):
+    module = shaken(PolymorphicGANModule(dataset, settings(kind=kind)))
+    weights = list(module.generator.parameters())
+    module.rng = stream(0)
+    for loss in module.generator_losses([Pass({"house": torch.zeros(4)}, 1.0)]):
+        loss.backward()
+    module.rng = stream(0)
+    scene = module.random_scene(4)
+    sizes = {"house": 1, "bottle": 10 / 38, "mushroom": 22 / 38}
+    total = sum(
+        (size if kind == "polymorphic" else 1)
+        * losses.non_saturating(module.judge(module.generator.draw(scene, d), d))
+        for d, size in sizes.items()
+    )
+    torch.testing.assert_close(
+        [w.grad for w in weights], torch.autograd.grad(total, weights), atol=1e-5, rtol=1e-3
+    )
+
+
+def test_accumulated_passes_give_the_whole_batchs_gradient(dataset):
+    def gradient(per_pass):
+        module = PolymorphicGANModule(
+            dataset, settings(deviation_group=1, augment=False, images_per_pass=per_pass)
+        )
+        module.trainer, module.rng = trainer(), stream(0)
+        batch = {
+            "pixels": {d: dataset.train(d).centred(range(5)) for d in dataset.domains},
+            "size": 5,
+        }
+        for loss in module.r1_penalties(list(module._passes(batch))):
+            loss.backward()
+        return [net.from_image.weight.grad for net in module.discriminators.nets]
+
+    torch.testing.assert_close(gradient(2), gradient(None), atol=1e-7, rtol=1e-3)
+
+
+def test_activations_do_not_grow_with_the_number_of_domains(dataset):
+    def peak(domains):
+        module = PolymorphicGANModule(dataset.with_domains(domains), settings())
+        module.rng, alive, most = stream(0), weakref.WeakSet(), 0
+
+        class Saved:
+            def __init__(self, tensor):
+                self.tensor = tensor.detach()
+                alive.add(self)
+
+        with torch.autograd.graph.saved_tensors_hooks(Saved, lambda saved: saved.tensor):
+            for loss in module.generator_losses([Pass({"house": torch.zeros(4)}, 1.0)]):
+                most = max(most, sum(saved.tensor.numel() for saved in alive))
+                loss.backward()
+        return most
+
+    assert peak(dataset.domains) == peak(dataset.domains[:2]) > 0
+
+
+def test_the_average_has_its_half_life():
+    live, average = torch.nn.Linear(1, 1, bias=False), torch.nn.Linear(1, 1, bias=False)
+    live.weight.data.fill_(1), average.weight.data.fill_(0)
+    for _ in range(10):
+        update_average(average, live, batch=100, seen=10**6, kimg=1)
+    assert average.weight.item() == pytest.approx(0.5)
+
+
+def test_augmentation_adapts_faster_in_a_scarce_domain_and_is_capped():
+    augment = AdaptiveAugmentation({"rich": 70_000, "scarce": 20, "hard": 20}, ModelSettings())
+    for _ in range(200):
+        for domain, logit in (("rich", 1.0), ("scarce", 1.0), ("hard", -1.0)):
+            augment.observe(domain, torch.full((4, 1), logit), 1)
+        augment.adapt(16, lambda x: x)
+    assert augment.strength.tolist() == pytest.approx([200 * 16 / 500_000, 0.8, 0], abs=1e-5)
+
+
+def test_compiling_changes_no_result(dataset, monkeypatch):
+    """The tracing backend finds what compiling would break, without needing a C++ compiler."""
+    monkeypatch.setattr(
+        torch.nn.Module, "compile", partialmethod(torch.nn.Module.compile, backend="aot_eager")
+    )
+    results = []
+    for compiled in (False, True):
+        data = MultiDomainDataModule(dataset, ["house"], batch_size=4)
+        module = PolymorphicGANModule(data, settings(compile=compiled, lr=1e-5))
+        trainer(max_steps=1, enable_checkpointing=False).fit(module, data)
+        results.append(module._reported)
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-2)
