@@ -5,10 +5,10 @@ data:
   batch_size: 8
 model:
   kind: encoder
-  encoder_width: 8
-  lr: 0.01
+  encoder_width: 16
+  lr: 0.02
   lpips_weight: 0.8
-  latent_weight: 0.1
+  latent_weight: 0.05
   average_kimg: 2
-kimg: 6
+kimg: 8
 checkpoint_kimg: 2

@@ -24,7 +24,7 @@ evaluation:
   samples: 2000
   fit_samples: 2000
   judge_steps: 60
-parent_kimg: 100
+parent_kimg: 88
 kimg: 16
 checkpoint_kimg: 8
 trainer:

@@ -1,7 +1,7 @@
 # Sensorium on the procedural shapes at 32 px, on a CPU: the base of the ablations.
 data:
   root: builtin:shapes
-  domains: [house, mushroom, bottle]
+  domains: [mushroom, house, bottle]
   size: 32
   batch_size: 8
   conditioning: [landmarks]
@@ -22,7 +22,7 @@ evaluation:
   every_kimg: 0
   features: resnet18
   feature_size: 64
-  samples: 900
+  samples: 400
   judge_steps: 50
-kimg: 2
+kimg: 1.6
 checkpoint_kimg: 2

@@ -10,7 +10,8 @@ model:
   mapping_layers: 2
   channel_base: 512
   channel_max: 48
-  morph_width: 32
+  morph_scale: 2
+  morph_width: 24
   lr: 0.01
   r1_weight: 8
   r1_every: 8
@@ -25,8 +26,8 @@ evaluation:
   samples: 2000
   fit_samples: 2000
   judge_steps: 50
-parent_kimg: 36
-kimg: 10
+parent_kimg: 28
+kimg: 13
 checkpoint_kimg: 4
 trainer:
   precision: 32-true  # Networks this small gain nothing from bf16.

@@ -9,11 +9,11 @@ class PolymorphError(Exception):
 
 
 class StoppedError(Exception):
-    """A signal ended training, after a checkpoint was saved."""
+    """Training ended early, after a checkpoint was saved."""
 
-    def __init__(self, message: str, signal_number: int) -> None:
-        super().__init__(message)
-        self.exit_status = 128 + signal_number
+    def __init__(self, cause: str, kimg: float, exit_status: int) -> None:
+        super().__init__(f"{cause}: saved at {kimg:g} kimg. The same command continues.")
+        self.exit_status = exit_status
 
 
 def unknown(kind: str, name: str, known: Iterable[str], where: str = "") -> PolymorphError:

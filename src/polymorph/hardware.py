@@ -1,5 +1,7 @@
 """Choosing a device and a precision, and knowing how much memory there is."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -15,6 +17,10 @@ def pick_device(name: str | torch.device = "auto") -> torch.device:
     if not available.get(str(name).partition(":")[0]):
         present = ", ".join(kind for kind, present in available.items() if present)
         raise PolymorphError(f"There is no {name} device here. Choose from: auto, {present}.")
+    _, colon, index = str(name).partition(":")
+    count = torch.cuda.device_count() if str(name).startswith("cuda") else 1
+    if colon and not (index.isdecimal() and int(index) < count):
+        raise PolymorphError(f"There is no device {name}: they are numbered below {count}.")
     return torch.device(name)
 
 
@@ -52,3 +58,14 @@ def is_out_of_memory(error: BaseException) -> bool:
             sign in str(error) for sign in ("can't allocate memory", "out of memory", "bad_alloc")
         )
     )
+
+
+@contextmanager
+def out_of_memory(cure: str) -> Iterator[None]:
+    """Turn running out of memory into a message that names the setting to change."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise PolymorphError(f"Out of memory. Run again with {cure}.") from error

@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
 from torch import Tensor
 from torch.nn import functional as F
 
+from polymorph.errors import PolymorphError
 from polymorph.files import replacing
 
 _GAP = 2
@@ -37,6 +39,20 @@ def to_pixels(picture: Image.Image) -> Tensor:
 def save(picture: Image.Image, path: Path) -> None:
     with replacing(path) as partial:
         picture.save(partial, "PNG")
+
+
+def save_result(picture: Image.Image, path: Path) -> None:
+    """`save` under a name that we chose. It replaces our own results, and never a user's file."""
+    if path.exists():
+        with path.open("rb") as file:
+            if b"Software\0Polymorph" not in file.read(2048):
+                raise PolymorphError(
+                    f"{path} exists, and is not a result of ours. Choose another OUT."
+                )
+    mark = PngInfo()
+    mark.add_text("Software", "Polymorph")
+    with replacing(path) as partial:
+        picture.save(partial, "PNG", pnginfo=mark)
 
 
 def enlarge(picture: Image.Image, at_least: int = _SMALLEST_CELL) -> Image.Image:

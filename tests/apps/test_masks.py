@@ -96,3 +96,19 @@ def test_mistakes_are_named(footwear):
             labellers.from_segmenter(lambda x: np.zeros((1, 8, 8))),
             footwear.sample([0]).w,
         )
+
+
+def test_binary_masks_and_editors_palettes(footwear):
+    samples = footwear.sample(range(2))
+    outlines = silhouette(samples.images["sneaker"])
+    labeller = labellers.from_painted(footwear, dict(enumerate(outlines * 255)), steps=40)
+    assert iou(masks.label(footwear, labeller, samples.w).masks["sneaker"] == 1, outlines) > 0.8
+    for seed, palette in enumerate(
+        ([9, 9, 9, 255, 0, 0, 0, 0, 200], [9, 9, 9, 0, 0, 200, 255, 0, 0])
+    ):
+        picture = Image.fromarray(np.uint8([[0, 1, 2]]))
+        picture.putpalette(palette)
+        picture.save(write_noise("painted", 0) / f"{seed}.png", transparency=0)
+    painted, classes = labellers.read_painted("painted")
+    assert [mask.tolist() for mask in painted.values()] == [[[255, 1, 0]], [[255, 0, 1]]]
+    assert classes == ["#0000c8", "#ff0000"]

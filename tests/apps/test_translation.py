@@ -90,6 +90,8 @@ def test_mistakes_are_named():
     assert "no pictures in empty" in refused("translate", "footwear", "empty", "x", "--to", "boot")
     assert "Did you mean 'boot'" in refused("translate", "footwear", "out", "x", "--to", "boots")
     assert "could overwrite" in refused("translate", "footwear", "out/boot", "out", "--to", "boot")
+    assert "not a result of ours" in refused("sample", "footwear", "out")
+    assert np.array_equal(pixels("out/boot/0.png"), noise_picture(0))
     assert "is for a Sensorium" in refused("translate", "footwear", "out", "x", "--size", "64")
     assert "is a Sensorium" in refused("sample", "footwear-sensorium", "x")
 

@@ -18,6 +18,5 @@ for domain, samples in gan.sample(range(1000)).images.items():
         torch.cat(list(map(classifier, x.split(100))))
         for x in (dataset.val(domain).images(), samples)
     )
-    print(
-        f"{domain}: spread {neighbours.spread(reals, fakes):.2f}, coverage {neighbours.coverage(reals, fakes):.2f}"
-    )
+    spread, coverage = neighbours.spread(reals, fakes), neighbours.coverage(reals, fakes)
+    print(f"{domain}: spread {spread:.2f}, coverage {coverage:.2f}")

@@ -11,8 +11,8 @@ import torch
 
 from polymorph import read_settings
 from polymorph.models.polymorphic import PolymorphicGAN
-from polymorph.training.assembly import gan_spec
 from polymorph.training import MultiDomainDataModule, PolymorphicGANModule
+from polymorph.training.assembly import gan_spec
 from polymorph.training.bench import multiply_adds, peak_bytes, stand_in_dataset
 from polymorph.training.memory import checkpoint_bytes
 
@@ -30,9 +30,7 @@ def architectures():
             times.append(time.perf_counter() - start)
         seconds[configs[-1]], counts = min(times), multiply_adds(gan)
         total, ratio = counts["all domains"] / 1e9, counts["all domains"] / counts["core"]
-        print(
-            f"{configs[-1]}: {min(times):.2f} s, {total:.0f} G multiply-adds, {ratio:.2f} × the core"
-        )
+        print(f"{configs[-1]}: {min(times):.2f} s, {total:.0f} G, {ratio:.2f} × the core")
     print(f"{seconds['paper.yaml'] / seconds['faces.yaml']:.1f} × as fast")
 
 
@@ -68,7 +66,7 @@ def memory(count):
             )
     sizes = (most[0], checkpoint_bytes(module), peak_bytes(module.device))
     print(
-        "{} domains: activations {:.0f} MB, weights and Adam {:.0f} MB, resident peak {:.0f} MB".format(
+        "{} domains: activations {:.0f} MB, weights and Adam {:.0f} MB, peak {:.0f} MB".format(
             count, *(n / 1e6 for n in sizes)
         )
     )

@@ -33,8 +33,6 @@ with tempfile.TemporaryDirectory() as temporary:
             )
             for kind, read in (("images", read_picture), ("masks", read_labels))
         )
-        segmenter = labellers.train_segmenter(sheets.from_bytes(images), ids[:, 0], steps=300)
+        segmenter = labellers.train_segmenter(images, ids[:, 0], steps=300)
         reals, true_masks, _ = truth(domain, "val", 300)
-        print(
-            f"{domain}: mIoU {mean_iou(segmenter(reals).argmax(dim=1), true_masks):.3f} on real images"
-        )
+        print(f"{domain}: real mIoU {mean_iou(segmenter(reals).argmax(dim=1), true_masks):.3f}")

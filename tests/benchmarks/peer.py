@@ -76,7 +76,7 @@ def sampling():
 
 
 def training():
-    """The peer takes each step right after ours. Steps 0, 4 and 1 hold both, one and no regulariser."""
+    """The peer steps right after us. Steps 0, 4 and 1 hold both, one and no regulariser."""
     settings = ModelSettings(channel_base=4096, channel_max=128, augment=False)
     generator, critic = peer_networks(64, settings)
     average = peer_networks(64, settings)[0].requires_grad_(False)
@@ -142,5 +142,5 @@ def training():
 
 ours, theirs = training() if args.work == "training" else sampling()
 print(
-    f"{args.work} on {describe(args.device)}: ours {ours:.2f} images/s, peer {theirs:.2f}, {ours / theirs:.2f} ×"
+    f"{describe(args.device)}: ours {ours:.2f} images/s, peer {theirs:.2f}, {ours / theirs:.2f} ×"
 )

@@ -64,8 +64,7 @@ for model, translate in translators.items():
     scores = [evaluator.score(evaluator.look(images), d) for d, images in by_target.items()]
     outline = fmean(iou(silhouette(x), silhouette(reals[a])) for (a, _), (x, _) in runs.items())
     means = {metric: round(fmean(s[metric] for s in scores), 3) for metric in scores[0]}
-    print(
-        f"{model}: {means}, outline IoU {outline:.2f}, {sum(t for _, t in runs.values()) / 1.8:.1f} ms an image"
-    )
+    each = 1000 * sum(t for _, t in runs.values()) / sum(len(x) for x, _ in runs.values())
+    print(f"{model}: {means}, outline IoU {outline:.2f}, {each:.1f} ms an image")
     rows[f"{model}, to boot"] = torch.cat([runs[a, "boot"][0][:5] for a in ("sneaker", "sandal")])
 sheets.grid(rows).save(picture)

@@ -39,6 +39,7 @@ def test_mistakes_get_one_short_message():
         (["sample", "footwear", "file/out"], "Not a directory"),
         (["fit", "--config", "face.yaml"], "Did you mean 'faces.yaml'"),
         (["fit", "--config", "faces.yaml"], "--data.root"),
+        (["fit", "--out", "--kimg", "3"], "--out needs a value"),
         (["fit", "--config", "encoder.yaml"], "--add-to"),
         (["test", "--config", "cars.yaml"], "no run folder"),
     ):

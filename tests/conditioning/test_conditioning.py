@@ -184,6 +184,12 @@ def test_hugging_face_models_through_the_real_classes(make):
     assert set(stored.unique().tolist()) <= {1, 2, 3}
     cli("masks", "footwear", "out", "--segmenter", "model", "--seeds", "0")
     assert "l_eye" in Path("out/classes.json").read_text()
+    with pytest.raises(polymorph.PolymorphError, match="no background"):
+        extract(["silhouette=model"], noise_picture())
+    config = Path("model/config.json")
+    config.write_text(config.read_text().replace("hair", "background"))
+    segments, outline = extract(["segments=model", "silhouette=model"], noise_picture())[0][0]
+    assert torch.equal(segments > 0, outline > 0)
 
 
 def portrait():

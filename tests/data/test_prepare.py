@@ -263,3 +263,28 @@ def test_a_damaged_dataset_is_an_error_that_names_the_file(dataset, damage):
 def test_real_photographs():
     dataset = prepare(REFERENCE / "data" / "afhq-128.zip", "data", 32)
     assert dataset.counts == {"cat": 4895, "dog": 57, "wild": 18}
+
+
+def test_a_stray_picture_merges_no_domains():
+    write_noise("src/train/cat"), write_noise("src/train/dog"), write_noise("src/train", 1)
+    with zipfile.ZipFile("pets.zip", "w") as archive:
+        archive.writestr("cover.png", png_bytes(noise_picture()))
+        for name, content in contents("src/train").items():
+            archive.writestr(f"pets/{name}", content)
+    assert prepare("src", "a", 32).domains == prepare("pets.zip", "b", 32).domains == ("cat", "dog")
+
+
+def test_a_folder_without_pictures_does_not_vanish_silently():
+    write_noise("src/cat")
+    (write_noise("src/fox", 0) / "fox.zip").touch()
+    assert "fox holds no pictures" in cli("prepare", "src", "a", "--size", "32")
+    (write_noise("src/dog", 0) / "Thumbs.db").touch()
+    assert "'dog' has no pictures" in refused("prepare", "src", "b")
+
+
+def test_a_plain_tar_with_dotted_names_keeps_every_picture():
+    with tarfile.open("cats.tar", "w") as tar:
+        for path in write_noise("cats", 5).iterdir():
+            tar.add(path, f"cat.{path.name}")
+    prepare({"cat": "cats.tar"}, "data", 32)
+    assert len(sources("data", "cat")) == 5

@@ -128,6 +128,7 @@ def test_sensoriums_protocol_covers_every_ordered_pair(sensorium_run):
     cli("test", "run", "--json", "report.json")
     report = json.loads(Path("report.json").read_text())
     assert len(report["pairs"]) == 6
+    assert "Conditioning kept" in cli("compare", "run")
     into_house = [
         scores["distance"] for pair, scores in report["pairs"].items() if pair.endswith("house")
     ]

@@ -245,7 +245,17 @@ def test_weights_and_biases(dataset):
 
 def test_adding_a_domain_leaves_the_old_ones_bit_for_bit(run):
     write_noise("new/static", 6)
-    words = ["fit", "--config", "tiny.yaml", "--data.root", "new", "--evaluation.every_kimg", "0"]
+    words = [
+        "fit",
+        "--config",
+        "tiny.yaml",
+        "--data.root",
+        "new",
+        "--evaluation.every_kimg",
+        "0",
+        "--seed",
+        "1",
+    ]
     for base in (run, run / "parent.safetensors"):
         cli(*words, "--add-to", base, "--out", base.stem)
         old, new = polymorph.load(base), polymorph.load(base.stem)
@@ -258,6 +268,8 @@ def test_adding_a_domain_leaves_the_old_ones_bit_for_bit(run):
         for domain in old.domains:
             assert torch.equal(before.images[domain], after.images[domain])
         assert after.morphs["static"].any()
+        hidden = [branch.morph_head.hidden.weight.flatten() for branch in new.branches]
+        assert torch.cosine_similarity(hidden[0], hidden[-1], dim=0) > 0.9
 
 
 SHRUNK = {"channel_base": 256, "vgg": "none", "sensorium_width": 4, "colour_weight": 1}
@@ -318,3 +330,21 @@ def test_bench_reports_speed_memory_and_cost(monkeypatch):
             min(result["multiply_adds"][part], result["estimated_hours"], result["peak_memory_gb"])
             > 0
         )
+
+
+def test_a_time_limit_saves_and_does_not_pass_for_the_end(run, dataset):
+    assert "stopped early" in refused(
+        *tiny(dataset, "run", "--trainer.max_time", "00:00:00:00"), status=1
+    )
+    assert checkpoints()[-1].startswith("1-parent")
+    cli(*tiny(dataset))
+    assert same_weights("run", run)
+
+
+def test_the_best_model_has_every_domain_and_survives_a_death_in_the_metrics(dataset):
+    for kimg in (0, 0.004):
+        cli(*tiny(dataset, "run", "--evaluation.every_kimg", "1", "--kimg", kimg))
+    assert len(polymorph.load("run/best.safetensors").domains) == 3
+    Path("run/best.safetensors").unlink()
+    cli(*tiny(dataset, "run", "--evaluation.every_kimg", "1", "--kimg", kimg))
+    assert len(polymorph.load("run/best.safetensors").domains) == 3

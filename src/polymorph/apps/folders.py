@@ -10,10 +10,11 @@ from pathlib import Path, PurePosixPath
 import torch
 from torch import Tensor
 
+from polymorph.checkpoints.model_file import Model
 from polymorph.data.convert import Converted, Converter, in_parallel
 from polymorph.data.sources import Source, list_sources
 from polymorph.errors import PolymorphError
-from polymorph.images import UnreadablePictureError, with_channels
+from polymorph.images import Crop, UnreadablePictureError, with_channels
 from polymorph.progress import log, track
 from polymorph.sheets import from_bytes, to_pixels
 
@@ -42,8 +43,28 @@ def result_names(names: Sequence[str]) -> list[str]:
     ]
 
 
+def count_pictures(place: str | Path) -> int:
+    with ExitStack() as stack:
+        return len(list_sources(place, stack))
+
+
+def read_references(place: str | Path, model: Model, most: int, out: Path) -> Iterator[Inputs]:
+    """The first `most` style references, cut as the model's training pictures were.
+
+    A reference may well be a cat, or a close-up, so none is skipped for lack of a face.
+    """
+    crop: Crop = "centre" if model.crop == "none" else model.crop
+    converter = Converter(model.resolution, crop, faces_only=False)
+    return read_inputs(place, converter, model.channels, min(16, model.batch_size), out, most)
+
+
 def read_inputs(
-    place: str | Path, converter: Converter, channels: int, batch_size: int, out: Path | None = None
+    place: str | Path,
+    converter: Converter,
+    channels: int,
+    batch_size: int,
+    out: Path | None = None,
+    most: int | None = None,
 ) -> Iterator[Inputs]:
     """Batches from one picture, a folder or a zip, leaving out earlier results under `out`."""
     with ExitStack() as stack:
@@ -56,7 +77,7 @@ def read_inputs(
             raise PolymorphError(f"There are no pictures in {place}.")
         read_any = False
         for _, alike in groupby(
-            _convert(sources, converter), key=lambda pair: pair[1].picture.size
+            _convert(sources[:most], converter), key=lambda pair: pair[1].picture.size
         ):
             while batch := list(islice(alike, batch_size)):
                 read_any = True

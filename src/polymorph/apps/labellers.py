@@ -18,7 +18,7 @@ from polymorph.data.sources import list_sources, read_classes
 from polymorph.errors import PolymorphError
 from polymorph.metrics.judges import Segmenter, teach
 from polymorph.models.generator import Generator, Scene
-from polymorph.randomness import seeded, stream
+from polymorph.randomness import normal, seeded, stream
 from polymorph.sheets import from_bytes, to_picture, to_pixels
 
 UNLABELLED = 255  # Pixels with this id teach nothing, so a few strokes are enough.
@@ -65,17 +65,24 @@ def from_segmenter(
     return Labeller(label, classes)
 
 
-def train_segmenter(images: Tensor, masks: Tensor, steps: int = 600, seed: int = 0) -> Segmenter:
-    """A small U-Net, from images `(N, C, H, W)` and their ids `(N, H, W)`, on their device."""
+def train_segmenter(
+    pixels: Tensor,
+    masks: Tensor,
+    steps: int = 600,
+    seed: int = 0,
+    device: torch.device | str = "cpu",
+) -> Segmenter:
+    """A small U-Net, from uint8 images `(N, C, H, W)` and their ids `(N, H, W)`."""
     with seeded(seed, "segmenter"):
-        network = Segmenter(images.shape[1], _class_count(masks)).to(images.device)
+        network = Segmenter(pixels.shape[1], _class_count(masks)).to(device)
     rng = stream(seed, "segmenter")
 
     def loss_at(step: int) -> Tensor:
-        chosen = torch.randint(len(images), (16,), generator=rng)
+        chosen = torch.randint(len(pixels), (16,), generator=rng)
         # With noise, since it must carry over between real and generated images.
-        noisy = images[chosen] + 0.1 * torch.randn(images[chosen].shape, generator=rng).to(images)
-        return F.cross_entropy(network(noisy), masks[chosen].long(), ignore_index=UNLABELLED)
+        noisy = from_bytes(pixels[chosen]) + 0.1 * normal(rng, 16, *pixels.shape[1:])
+        ids = masks[chosen].to(device).long()
+        return F.cross_entropy(network(noisy.to(device)), ids, ignore_index=UNLABELLED)
 
     teach(network, loss_at, steps, 1e-2, "segmenter")
     return network
@@ -104,9 +111,9 @@ def from_labelled(gan: Generator, folder: str | Path, steps: int = 600, seed: in
             mask = pictures.square(mask, crop, fill=0).resize(size, Image.Resampling.NEAREST)
             images.append(to_pixels(pictures.with_channels(picture, gan.channels)))
             masks.append(to_pixels(mask)[0])
-    x, y = from_bytes(torch.stack(images)).to(gan.device), torch.stack(masks).to(gan.device)
+    x, y = torch.stack(images), _binary_as_ids(torch.stack(masks))
     classes = read_classes(Path(folder)) or read_classes(Path(folder).parent)
-    return from_segmenter(train_segmenter(x, y, steps, seed), classes)
+    return from_segmenter(train_segmenter(x, y, steps, seed, gan.device), classes)
 
 
 class _PixelClassifier(nn.Module):
@@ -144,7 +151,7 @@ def from_painted(
         raise PolymorphError("There are no painted samples.")
     for name, mask in masks.items():
         _check_size(f"of seed {name}", tuple(mask.shape[::-1]), size, "a sample")
-    labels = torch.stack(list(masks.values())).long().to(gan.device)
+    labels = _binary_as_ids(torch.stack(list(masks.values()))).long().to(gan.device)
 
     def inputs(scene: Scene, images: Tensor) -> list[Tensor]:
         return [*scene.features, images]
@@ -178,7 +185,8 @@ def read_painted(folder: str | Path) -> tuple[dict[int, Tensor], list[str]]:
                 raise PolymorphError(f"{entry.name}: name each mask after its seed, as in 3.png.")
             files[int(stem)] = _read(entry, pictures.decode)
     names = read_classes(Path(folder))
-    if all(file.mode in ("P", "L") for file in files.values()):
+    as_ids = all(f.mode in ("P", "L") and not f.has_transparency_data for f in files.values())
+    if as_ids and len({tuple(file.getpalette() or ()) for file in files.values()}) == 1:
         return {seed: to_pixels(file)[0] for seed, file in files.items()}, names
 
     layers = {seed: np.asarray(file.convert("RGBA")) for seed, file in files.items()}
@@ -211,10 +219,19 @@ def _check_size(name: str, size: tuple[int, ...], wanted: tuple[int, ...], of: s
         raise PolymorphError(f"The mask {name} has the size {found}, but {of} is {right}.")
 
 
+def _ids(labels: Tensor) -> set[int]:
+    return {each for mask in labels for each in mask.unique().tolist()}
+
+
+def _binary_as_ids(labels: Tensor) -> Tensor:
+    """Masks of black and white alone mean a background and one part."""
+    return labels // 255 if _ids(labels) == {0, 255} else labels
+
+
 def _class_count(labels: Tensor) -> int:
-    ids = labels[labels != UNLABELLED].unique()
+    ids = _ids(labels) - {UNLABELLED}
     if len(ids) < 2:
         raise PolymorphError(
             "The masks must show at least two classes, such as background and a part."
         )
-    return int(ids.max()) + 1
+    return max(ids) + 1

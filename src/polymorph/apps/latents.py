@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -31,8 +31,7 @@ class Inverted:
     pixels: str  # A hash, so that a picture that has changed is inverted again.
 
     def __post_init__(self) -> None:
-        path = PurePosixPath(self.name.replace("\\", "/"))
-        if path.is_absolute() or ".." in path.parts or self.name[1:2] == ":":
+        if Path(self.name).anchor or ".." in Path(self.name).parts:
             raise PolymorphError(f"The name {self.name!r} points outside its folder.")
 
 

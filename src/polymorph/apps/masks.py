@@ -90,8 +90,10 @@ def write_masks(
         for domain in gan.domains:
             pairs = zip(names, labelled.images[domain], labelled.masks[domain], strict=True)
             for name, image, mask in pairs:
-                sheets.save(sheets.to_picture(image), out / domain / "images" / f"{name}.png")
-                sheets.save(mask_picture(mask), out / domain / "masks" / f"{name}.png")
+                sheets.save_result(
+                    sheets.to_picture(image), out / domain / "images" / f"{name}.png"
+                )
+                sheets.save_result(mask_picture(mask), out / domain / "masks" / f"{name}.png")
         if batch == 0:
             sheets.save(labelled.grid(), out / "grid.png")
     classes = {i: f"class {i}" for i in range(highest + 1)} | dict(enumerate(labeller.classes))

@@ -8,7 +8,7 @@ from PIL import Image
 from torch import Tensor
 
 from polymorph import sheets
-from polymorph.apps.folders import Inputs, check_apart, read_inputs
+from polymorph.apps.folders import Inputs, check_apart, count_pictures, read_inputs, read_references
 from polymorph.conditioning import maps
 from polymorph.data.convert import Converter
 from polymorph.errors import PolymorphError
@@ -27,11 +27,6 @@ def content_converter(
     if not 2 * model.stride <= size <= MAX_SIZE:
         raise PolymorphError(f"This model draws at sizes from {2 * model.stride} to {MAX_SIZE} px.")
     return Converter(size, crop or ("face" if model.crop == "face" else "none"), model.conditioner)
-
-
-def style_converter(model: Sensorium) -> Converter:
-    """References are cut as the training pictures were."""
-    return Converter(model.resolution, "centre" if model.crop == "none" else model.crop)
 
 
 def blend(styles: Tensor, steps: int) -> Tensor:
@@ -98,9 +93,7 @@ def restyle_folder(
         used = {domain: styles[:1] for domain, styles in shown.items()}
     else:
         check_apart(style, out, to)
-        read = list(
-            read_inputs(style, style_converter(model), model.channels, model.batch_size, out)
-        )
+        read = list(read_references(style, model, max(SHEET_SIDE, count_pictures(src)), out))
         used = {d: torch.cat([model.encode_style(r.images, d) for r in read]) for d in to}
         shown = {domain: styles[:SHEET_SIDE] for domain, styles in used.items()}
         references = [image for each in read for image in each.images][:SHEET_SIDE]
@@ -116,7 +109,7 @@ def restyle_folder(
         for domain in to:
             results = model(inputs.planes, used[domain][turns % len(used[domain])])
             for name, image in zip(inputs.names, results, strict=True):
-                sheets.save(sheets.to_picture(image), out / domain / f"{name}.png")
+                sheets.save_result(sheets.to_picture(image), out / domain / f"{name}.png")
         if (room := SHEET_SIDE - count) > 0:
             first.append(Inputs(inputs.names[:room], inputs.images[:room], inputs.planes[:room]))
         count += len(inputs.names)

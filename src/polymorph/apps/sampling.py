@@ -49,7 +49,7 @@ def write_latents(
         samples = reshaped(gan, w, reshape or Reshape())
         for domain, images in samples.images.items():
             for name, image in zip(names, images, strict=True):
-                sheets.save(sheets.to_picture(image), out / domain / f"{name}.png")
+                sheets.save_result(sheets.to_picture(image), out / domain / f"{name}.png")
         if sum(len(each.w) for each in shown) < GRID_COLUMNS:
             shown.append(samples)
     rows = {d: torch.cat([each.images[d] for each in shown])[:GRID_COLUMNS] for d in gan.domains}

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from polymorph import sheets
-from polymorph.apps.folders import Inputs, check_apart, read_inputs
-from polymorph.apps.inversion import Inversion, Space, invert, reconstruct
-from polymorph.apps.latents import Inverted, Latents, load_latents, pixel_hash, save_latents
+from polymorph.apps.folders import check_apart, count_pictures, read_inputs, read_references
+from polymorph.apps.inversion import Space, invert, reconstruct
+from polymorph.apps.latents import Inverted, load_latents, pixel_hash, save_latents
 from polymorph.data.convert import Converter
 from polymorph.errors import PolymorphError
 from polymorph.files import write_text
@@ -65,62 +66,52 @@ def translate_folder(
     check_apart(src, out, to)
     crop = crop or ("centre" if gan.crop == "none" else gan.crop)
     converter, batch_size = Converter(gan.resolution, crop), min(16, gan.batch_size)
-    known = (
-        {(p.pixels, source and p.domain): (p, ws) for p, ws in load_latents(gan, reuse).items()}
-        if reuse
-        else {}
-    )
-
-    def inverted(images: Tensor, domain: str | None) -> Inversion:
-        return invert(gan, images, domain, steps=steps, space=space, encoder=encoder)
-
-    def recalled(inputs: Inputs) -> Inversion:
-        images = inputs.images.to(gan.device)
-        found = [known.get((pixel_hash(image), source)) for image in images]
-        ws = images.new_empty(len(images), gan.num_ws, gan.w_dim)
-        domains = [""] * len(images)
-        for i, pair in enumerate(found):
-            if pair:
-                domains[i], ws[i] = pair[0].domain, pair[1]
-        if new := [i for i, pair in enumerate(found) if not pair]:
-            fresh = inverted(images[new], source)
-            for i, domain, latent in zip(new, fresh.domains, fresh.ws, strict=True):
-                domains[i], ws[i] = domain, latent
-        return reconstruct(gan, images, ws, domains)
+    if reuse and (steps is not None or space != "w" or not encoder):
+        raise PolymorphError(
+            "Saved latents are used as they are. To invert anew, leave out --latents."
+        )
+    latents = load_latents(gan, reuse) if reuse else {}
+    inverted = partial(invert, gan, steps=steps, space=space, encoder=encoder)
+    known = {p.pixels: (p.domain, ws) for p, ws in latents.items() if source in (None, p.domain)}
 
     styles: dict[str, Tensor] = {}
     if isinstance(style, int):
         styles = dict.fromkeys(to, gan.map(gan.latents([style])))
     elif style is not None:
         check_apart(style, out, to)
-        references = list(read_inputs(style, converter, gan.channels, batch_size, out))
+        references = list(read_references(style, gan, count_pictures(src), out))
         styles = {d: torch.cat([inverted(r.images, d).ws for r in references]) for d in to}
 
     results: list[Translated] = []
-    latents: Latents = {}
     sheet = _Sheet(to)
-    for inputs in read_inputs(src, converter, gan.channels, batch_size, out):
-        inversion = recalled(inputs)
-        turns = torch.arange(len(results), len(results) + len(inputs.names))
-        drawn = []
-        for domain in to:
-            ws = inversion.ws
-            if styles:
-                ws = mix_styles(gan, ws, styles[domain][turns % len(styles[domain])], keep)
-            drawn.append(gan.render(ws, domain))
-        for i, name in enumerate(inputs.names):
-            for domain, images in zip(to, drawn, strict=True):
-                sheets.save(sheets.to_picture(images[i]), out / domain / f"{name}.png")
-            results.append(Translated(name, inversion.domains[i], inversion.errors[i].item()))
-            latents[Inverted(name, inversion.domains[i], pixel_hash(inputs.images[i]))] = (
-                inversion.ws[i]
-            )
-            sheet.add(
-                results[-1],
-                [inputs.images[i], inversion.reconstructions[i], *(x[i] for x in drawn)],
-            )
+    try:
+        for inputs in read_inputs(src, converter, gan.channels, batch_size, out):
+            images, hashes = inputs.images.to(gan.device), list(map(pixel_hash, inputs.images))
+            if new := [i for i, each in enumerate(hashes) if each not in known]:
+                fresh = inverted(images[new], source)
+                known |= {hashes[i]: (fresh.domains[j], fresh.ws[j]) for j, i in enumerate(new)}
+            domains, ws = [known[h][0] for h in hashes], torch.stack([known[h][1] for h in hashes])
+            inversion = reconstruct(gan, images, ws, domains)
+            turns = torch.arange(len(results), len(results) + len(images))
+            drawn = [
+                gan.render(
+                    mix_styles(gan, ws, styles[d][turns % len(styles[d])], keep) if styles else ws,
+                    d,
+                )
+                for d in to
+            ]
+            for i, name in enumerate(inputs.names):
+                latents[Inverted(name, domains[i], hashes[i])] = ws[i]
+                for domain, batch in zip(to, drawn, strict=True):
+                    sheets.save_result(sheets.to_picture(batch[i]), out / domain / f"{name}.png")
+                results.append(Translated(name, domains[i], inversion.errors[i].item()))
+                sheet.add(
+                    results[-1], [images[i], inversion.reconstructions[i], *(x[i] for x in drawn)]
+                )
+    finally:
+        if latents:  # Inverting is the slow part, so an interruption keeps what there is.
+            save_latents(gan, latents, out / "latents.safetensors")
 
-    save_latents(gan, latents, out / "latents.safetensors")
     rows = [[result.name, result.domain, f"{result.error:.4f}"] for result in results]
     write_text(out / "errors.csv", Table(["picture", "domain", "lpips"], rows, labels=2).csv())
     sheet.save(out / "sheet.png")

@@ -22,7 +22,10 @@ def run_demo(argv: Sequence[str]) -> None:
 
     steps = [
         (run_prepare, ["prepare", "builtin:shapes", data, "--size", "32"]),
-        (run_fit, ["fit", *configs, "--data.root", data, "--out", run, *device]),
+        (
+            run_fit,
+            ["fit", *configs, "--data.root", data, "--out", run, "--trainer.devices", "1", *device],
+        ),
         # The grid comes first, since it needs no download.
         (run_sample, ["sample", run, samples, "--seeds", "0-9", *device]),
         (run_test, ["test", run, *device]),

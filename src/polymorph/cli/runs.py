@@ -1,23 +1,30 @@
 """The commands that work from a config: `fit`, `bench`, `test`, and `compare` over their runs."""
 
 import argparse
+import os
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from polymorph.cli.main import COMMANDS
 from polymorph.cli.parsing import Parser, announce_device, count, positive, say
 from polymorph.errors import PolymorphError, unknown
-from polymorph.settings import Features, Settings
+from polymorph.settings import Features, ModelSettings, Settings
 
 if TYPE_CHECKING:
     from polymorph.evaluation.report import Report
 
+_SWITCHES = [
+    "--print_config",
+    *(f"--model.{f.name}" for f in fields(ModelSettings) if f.type is bool),
+]
 
-def _options(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+
+def _options(argv: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
     """The configs, and every other `--name value` or `--name=value`."""
-    configs, options, words = [], {}, list(argv)
+    configs, words = [], list(argv)
+    options: dict[str, Any] = {}
     while words:
         name, equals, value = words.pop(0).partition("=")
         if not name.startswith("--"):
@@ -25,9 +32,14 @@ def _options(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
                 f"{name!r} follows no option. A config is given as --config {name}."
             )
         if not equals:  # A switch without a value is on.
-            value = words.pop(0) if words and not words[0].startswith("--") else "true"
+            has_value = words and not words[0].startswith("--")
+            if not (has_value or name in _SWITCHES or name.startswith("--trainer.")):
+                raise PolymorphError(f"{name} needs a value.")
+            value = words.pop(0) if has_value else "true"
         if name == "--config":
             configs.append(value)
+        elif name.endswith("+"):  # jsonargparse's way to append to a list.
+            options.setdefault(name[2:], []).append(value)
         else:
             options[name[2:]] = value
     return configs, options
@@ -35,7 +47,7 @@ def _options(argv: Sequence[str]) -> tuple[list[str], dict[str, str]]:
 
 def _settings(
     command: str, argv: Sequence[str], own: str = ""
-) -> tuple[Settings | None, dict[str, str]]:
+) -> tuple[Settings | None, dict[str, Any]]:
     """The settings (None if they were only to be shown), and the command's `own` options."""
     from polymorph.presets import help_text, read_settings, to_yaml
 
@@ -131,7 +143,7 @@ def run_test(argv: Sequence[str]) -> None:
     _test(args, _options(passed_on)[1])
 
 
-def _test(args: argparse.Namespace, options: dict[str, str]) -> None:
+def _test(args: argparse.Namespace, options: dict[str, Any]) -> None:
     from polymorph.evaluation.subject import configs_of
     from polymorph.evaluation.testing import evaluate, keep
     from polymorph.presets import read_settings
@@ -148,9 +160,10 @@ def _test(args: argparse.Namespace, options: dict[str, str]) -> None:
         settings = replace(configured, data=data)
 
     team, device = None, args.device
-    if trainer := {
+    trainer = {
         k.removeprefix("trainer."): v for k, v in options.items() if k.startswith("trainer.")
-    }:
+    }
+    if trainer or os.environ.get("WORLD_SIZE", os.environ.get("SLURM_STEP_NUM_TASKS", "1")) != "1":
         from polymorph.training.cluster import Cluster
 
         cluster = Cluster({"accelerator": device, **trainer})
@@ -212,11 +225,10 @@ def run_compare(argv: Sequence[str]) -> None:
     table = comparison.table(methods, metrics)
     write_text(args.out / "table.md", table.markdown() + "\n")
     write_text(args.out / "table.csv", table.csv())
-    if grid := comparison.grid(methods):
-        sheets.save(grid, args.out / "grid.png")
+    sheets.save(comparison.grid(methods), args.out / "grid.png")
     say(getattr(table, args.format)().rstrip("\n"))
     if args.format == "text":
         for method in methods:
             for finding in dict.fromkeys(f for report in method.reports for f in report.findings):
                 say(f"{method.name}: {finding}")
-        say(f"The tables and a grid of the same latents are in {args.out}.")
+        say(f"The tables and a grid of the same scenes are in {args.out}.")

@@ -48,6 +48,7 @@ def run_translate(argv: Sequence[str]) -> None:
     from polymorph.apps.restyling import restyle_folder
     from polymorph.apps.translation import translate_folder
     from polymorph.checkpoints.locate import load
+    from polymorph.hardware import out_of_memory
     from polymorph.models.sensorium import Sensorium
 
     model = load(args.model, announce_device(args.device))
@@ -55,17 +56,18 @@ def run_translate(argv: Sequence[str]) -> None:
     if isinstance(model, Sensorium):
         _refuse(gan_options, args, "Polymorphic-GAN")
         model.index(args.source or to[0])
-        done = restyle_folder(
-            model,
-            args.src,
-            args.out,
-            to,
-            style=args.style,
-            seed=args.seed or 0,
-            blend_steps=args.blend,
-            size=args.size,
-            crop=crop,
-        )
+        with out_of_memory("a smaller --size"):
+            done = restyle_folder(
+                model,
+                args.src,
+                args.out,
+                to,
+                style=args.style,
+                seed=args.seed or 0,
+                blend_steps=args.blend,
+                size=args.size,
+                crop=crop,
+            )
         say(f"Translated {done:,} pictures. Open {args.out / f'sheet-{to[0]}.png'}.")
         return
     _refuse(sensorium_options, args, "Sensorium")

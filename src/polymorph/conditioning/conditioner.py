@@ -26,7 +26,10 @@ _BUILT_IN: dict[str, Callable[[str | None, str], Extractor]] = {
 
 
 def _segments(model: str | None, device: str) -> Extractor | None:
-    return pretrained.Segments(model, device) if model else None
+    segments = pretrained.Segments(model, device) if model else None
+    if segments and segments.first:
+        raise PolymorphError(f"{model} has no background class, so it outlines nothing.")
+    return segments
 
 
 class Conditioner:

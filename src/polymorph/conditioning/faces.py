@@ -6,7 +6,6 @@ from PIL import Image, ImageFilter
 
 from polymorph.conditioning.landmarkers import Landmarker
 from polymorph.conditioning.people import FACE
-from polymorph.images import UnreadablePictureError
 
 LARGEST = 2048
 Points = NDArray[np.float64]
@@ -18,10 +17,7 @@ class FaceAligner:
 
     def __call__(self, picture: Image.Image) -> list[Image.Image]:
         """An upright square for each face, from left to right, at the photo's own scale."""
-        faces = self.find(picture)
-        if not faces:
-            raise UnreadablePictureError("no face was found in it")
-        return [cut_out(picture, face_square(face[:, :2])) for face in faces]
+        return [cut_out(picture, face_square(face[:, :2])) for face in self.find(picture)]
 
 
 def face_square(face: Points) -> Points:

@@ -47,12 +47,16 @@ def flip(stored: Tensor, planes: Sequence[Plane]) -> Tensor:
         table = [min(255, 256 - i) for i in range(256)] if plane.signed else list(range(256))
         for a, b in plane.swaps:
             table[a], table[b] = b, a
-        flipped.append(x.new_tensor(table)[x.long()] if plane.signed or plane.swaps else x)
+        lookup = torch.tensor(table, dtype=x.dtype).to(x.device, non_blocking=x.is_cuda)
+        flipped.append(lookup[x.long()] if plane.signed or plane.swaps else x)
     return torch.cat(flipped, dim=1)
 
 
 def agreement(stored: Tensor, others: Tensor, planes: Sequence[Plane], resolution: int) -> Tensor:
     """Soft IoU `(B,)` of two conditionings, averaged over planes. Class 0 is no content."""
+    if len(stored) > 1:  # One at a time: a hundred one-hot pictures would take gigabytes.
+        pairs = zip(stored.split(1), others.split(1), strict=True)
+        return torch.cat([agreement(a, b, planes, resolution) for a, b in pairs])
     scores = []
     for i, plane in enumerate(planes):
         a, b = (expand(x[:, i : i + 1], [plane], resolution) for x in (stored, others))

@@ -150,7 +150,7 @@ def _list_folder(
 
 def _inside(name: str, archive: str | Path) -> str:
     path = PurePosixPath(name.replace("\\", "/"))
-    if path.is_absolute() or ".." in path.parts or name[1:3] in (":/", ":\\"):
+    if path.is_absolute() or ".." in path.parts or Path(path).anchor:
         raise PolymorphError(f"{archive} has an entry that points outside it: {name!r}.")
     return _tidy(str(path))
 
@@ -206,14 +206,15 @@ def _list_shard(address: str, stack: ExitStack) -> Iterator[Entry]:
         raise PolymorphError(f"The shard {shown} cannot be read: {error}.") from error
 
     seen = set()
-    # A sample's picture is `key.jpg`. Others, such as `key.depth.png`, count only in its absence.
+    # A sample's picture is `key.jpg`. Beside one, others such as `key.depth.png` do not count.
     for member in sorted(members, key=lambda m: PurePosixPath(m.name).name.count(".")):
         name = PurePosixPath(_inside(member.name, shown))
         key = name.parent / name.name.partition(".")[0]
         fetch = partial(_read_file, path, member.offset_data)
         entry = Entry(f"{_tidy(Path(shown).name)}/{name}", member.size, stamp, fetch)
         if key not in seen and not is_clutter(str(name)) and entry.is_picture():
-            seen.add(key)
+            if name.name.count(".") == 1:
+                seen.add(key)
             yield entry
 
 

@@ -31,8 +31,11 @@ class Converted:
 class Converter:
     """Crops, resizes and extracts conditioning, in the one way that a dataset or model records."""
 
-    def __init__(self, size: int, crop: Crop, conditioner: Conditioner | None = None) -> None:
+    def __init__(
+        self, size: int, crop: Crop, conditioner: Conditioner | None = None, faces_only: bool = True
+    ) -> None:
         self.size, self.crop, self.conditioner = size, crop, conditioner
+        self.faces_only = faces_only  # Else a picture without a face gives its centre.
         self._aligner = FaceAligner() if crop == "face" else None
 
     def read(self, source: Source) -> list[Converted]:
@@ -58,8 +61,10 @@ class Converter:
                 )
         own = {name: images.square(own_map, self.crop, fill=0) for name, own_map in own.items()}
         framed = self._aligner(picture) if self._aligner else [images.square(picture, self.crop)]
+        if not framed and self.faces_only:
+            raise UnreadablePictureError("no face was found in it")
         results = []
-        for frame in framed:
+        for frame in framed or [images.square(picture, "centre")]:
             resized = images.resize(frame, self.size)
             planes = self.conditioner(frame, resized.size, own) if self.conditioner else []
             results.append(Converted(resized, planes, min(frame.size) < self.size))

@@ -24,7 +24,16 @@ from polymorph.conditioning.extractor import Extractor
 from polymorph.data import builtin, sources
 from polymorph.data.convert import Converted, Converter, in_parallel
 from polymorph.data.dataset import Dataset
-from polymorph.data.manifest import SPLITS, Manifest, Shard, Skipped, Split, is_prepared, shard_path
+from polymorph.data.manifest import (
+    NAME,
+    SPLITS,
+    Manifest,
+    Shard,
+    Skipped,
+    Split,
+    is_prepared,
+    shard_path,
+)
 from polymorph.data.sources import Collection, Source
 from polymorph.errors import PolymorphError
 from polymorph.files import cache_folder, sha256
@@ -128,17 +137,22 @@ class _Preparation:
         self.nothing_found: Counter[str] = Counter()
 
     def write(self, out: Path) -> None:
-        """`out` appears in one rename, once it is whole."""
+        """`out` appears in one rename, once it is whole.
+
+        An empty folder that is already there may be a mount point. It is filled, manifest last.
+        """
         out = out.resolve()
-        if out.exists() and (out.is_file() or any(out.iterdir())):
+        exists = out.exists()
+        partial, lock = (
+            (out if exists else out.parent) / f".{out.name}.{end}" for end in ("partial", "lock")
+        )
+        if exists and (out.is_file() or set(out.iterdir()) - {partial, lock}):
             raise PolymorphError(f"{out} already exists. Choose another folder, or remove it.")
         for domain, pictures in self.collection.domains.items():
             log.info(f"{domain}: {len(pictures):,} pictures")
         for stray in self.collection.strays:
             self._skip(None, stray.name, "it is in no domain's folder")
-        partial = out.with_name(f".{out.name}.partial")
         out.parent.mkdir(parents=True, exist_ok=True)
-        lock = out.with_name(f".{out.name}.lock")
         with FileLock(lock):
             shutil.rmtree(partial, ignore_errors=True)  # What a killed process left.
             partial.mkdir()
@@ -146,9 +160,11 @@ class _Preparation:
                 with TemporaryFile(dir=partial) as spool:
                     manifest = self._write_shards(partial, spool)
                 manifest.write(partial)
-                if out.exists():
-                    out.rmdir()
-                partial.rename(out)
+                if exists:
+                    for name in (*manifest.shards, NAME):
+                        (partial / name).rename(out / name)
+                else:
+                    partial.rename(out)
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
         lock.unlink(missing_ok=True)

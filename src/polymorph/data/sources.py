@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
@@ -11,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from polymorph.data.archives import Entry, is_clutter, list_pictures
 from polymorph.errors import PolymorphError, unknown
 from polymorph.files import check_domain_names
+from polymorph.progress import log
 
 _SPLITS = {"train": "train"} | dict.fromkeys(("val", "valid", "validation", "test"), "val")
 OWN_MAPS = ("masks", "maps")  # Folders beside `images/` that hold a user's own conditioning.
@@ -82,10 +84,14 @@ def from_tree(location: str | Path, stack: ExitStack) -> Collection:
             "or name a single folder with: polymorph prepare --domain NAME=PATH"
         )
     domains = {name: pair_up(pictures) for name, pictures in found.items()}
-    # A folder with no files at all is a domain that the user forgot to fill.
     for folder in (root / wrapper / ("train" if split_first else "")).glob("*/"):
-        if not is_clutter(folder.name + "/") and not any(folder.glob("[!.]*")):
-            domains.setdefault(folder.name, [])
+        name = unicodedata.normalize("NFC", folder.name)
+        if name in domains or is_clutter(name + "/"):
+            continue
+        if any(file.name != "Thumbs.db" for file in folder.glob("[!.]*")):
+            log.warning(f"{folder} holds no pictures (zips in it are not opened), so is no domain.")
+        else:
+            domains[name] = []  # A domain that the user forgot to fill.
     return Collection(domains, strays, read_classes(root / wrapper))
 
 
@@ -161,15 +167,16 @@ def _has_splits(paths: Iterable[str]) -> bool:
     deep = [parts for path in paths if len(parts := path.lower().split("/")) > 1]
     tops = {parts[0] for parts in deep}
     return "train" in tops and (
-        len(tops & set(_SPLITS)) > 1 or (len(tops) == 1 and all(len(p) > 2 for p in deep))
+        len(tops & set(_SPLITS)) > 1
+        or (len(tops) == 1 and 2 * sum(len(p) > 2 for p in deep) > len(deep))
     )
 
 
 def _wrapper(entries: Sequence[Entry], zipped: bool) -> str:
     """The one folder around everything, where it only wraps: in a zip, or around the splits."""
-    tops = {entry.name.partition("/")[0] for entry in entries}
-    inner = [entry.name.partition("/")[2] for entry in entries]
-    if len(tops) != 1 or not all(inner) or min(tops).lower() in _SPLITS:
+    paths = [entry.name.partition("/") for entry in entries if "/" in entry.name]
+    tops, inner = {top for top, _, _ in paths}, [rest for _, _, rest in paths]
+    if len(tops) != 1 or min(tops).lower() in _SPLITS:
         return ""
     nested = sum("/" in name for name in inner)
     has_maps = {name.partition("/")[0] for name in inner} <= {"images", *OWN_MAPS}

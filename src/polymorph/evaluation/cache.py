@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from polymorph.files import cache_folder, replacing
@@ -20,5 +20,5 @@ def cached(kind: str, key: object, compute: Callable[[], dict[str, Tensor]]) -> 
         return load_file(path)
     tensors = {name: tensor.cpu().contiguous() for name, tensor in compute().items()}
     with replacing(path) as partial:
-        save_file(tensors, partial)
+        partial.write_bytes(save(tensors))
     return tensors

@@ -14,12 +14,14 @@ from torch import Tensor
 
 from polymorph import sheets
 from polymorph.checkpoints.locate import load, locate
+from polymorph.checkpoints.model_file import read_header
 from polymorph.errors import PolymorphError
 from polymorph.evaluation.report import CRITERIA, Report, shown
-from polymorph.evaluation.subject import run_of, settings_of
+from polymorph.evaluation.subject import data_of, run_of, settings_of
 from polymorph.evaluation.testing import REPORT, evaluate, keep
 from polymorph.files import sha256
 from polymorph.models.generator import Generator
+from polymorph.models.sensorium import Sensorium
 from polymorph.progress import log
 from polymorph.tables import Table
 
@@ -40,6 +42,11 @@ def compare(
     if len({locate(run).resolve() for run in runs}) < len(runs):
         raise PolymorphError("A run is named twice, which would understate the spread.")
     reports = {run: _report(run, root, device) for run in runs}
+    if len({repr(report.protocol.pop("classifier")) for report in reports.values()}) > 1:
+        log.warning("The runs were judged by different classifiers, so accuracy is left out.")
+        for scores in (each for report in reports.values() for each in report.domains.values()):
+            for name in [name for name in scores if name.endswith("accuracy")]:
+                del scores[name]
     for i, run in enumerate(runs):
         for earlier in runs[:i]:
             if changed := list(_differences(reports[earlier].protocol, reports[run].protocol)):
@@ -85,7 +92,17 @@ def _recipe(run: str) -> str:
     s = settings_of(run)
     model = replace(s.model, images_per_pass=None, memory_gb=None, compile=False)
     # A run that trained its own parent is of one method with those that were given that parent.
-    return repr((model, replace(s.data, root=None, workers=0), s.kimg, bool(s.add_to)))
+    header = read_header(locate(run))
+    return repr(
+        (
+            header.gan,
+            header.sensorium,
+            model,
+            replace(s.data, root=None, workers=0),
+            s.kimg,
+            bool(s.add_to),
+        )
+    )
 
 
 def _name(runs: Sequence[str]) -> str:
@@ -121,12 +138,12 @@ def _cell(metric: str, values: Sequence[float]) -> str:
     return shown(metric, mean) + (f" ± {shown(metric, stdev(values))}" if several else "")
 
 
-def grid(methods: Sequence[Method], seeds: Sequence[int] = range(4)) -> Image.Image | None:
+def grid(methods: Sequence[Method], seeds: Sequence[int] = range(4)) -> Image.Image:
     """A row for each method, with the same latents in every domain (figure 5)."""
     models = {method.name: load(method.runs[0]) for method in methods}
     gans = {name: model for name, model in models.items() if isinstance(model, Generator)}
     if not gans:
-        return None
+        return _restyled(methods, len(seeds))
     domains = list(dict.fromkeys(domain for gan in gans.values() for domain in gan.domains))
 
     def row(images: dict[str, Tensor]) -> list[Image.Image | None]:
@@ -135,3 +152,24 @@ def grid(methods: Sequence[Method], seeds: Sequence[int] = range(4)) -> Image.Im
 
     rows = {name: row(gan.sample(seeds).images) for name, gan in gans.items()}
     return sheets.grid(rows, domains * len(seeds))
+
+
+def _restyled(methods: Sequence[Method], each: int) -> Image.Image:
+    """Sensoriums have no latents, so they redraw the same held-out pictures (its figure 3)."""
+    rows = {}
+    for method in methods:
+        model, dataset = load(method.runs[0]), data_of(method.runs[0])
+        assert isinstance(model, Sensorium)
+        first, *others = (domain for domain in model.domains if domain in dataset.domains)
+        targets = (others or [first])[:3]
+        count = min(each, *(len(dataset.val(domain)) for domain in (first, *targets)))
+        content = dataset.val(first).images(range(count))
+        planes = dataset.val(first).centred(range(count))[:, model.channels :]
+        styles = {domain: dataset.val(domain).images(range(count)) for domain in targets}
+        rows["content"], rows["style"] = (
+            content.repeat(len(targets), 1, 1, 1),
+            torch.cat([*styles.values()]),
+        )
+        results = (model.translate(content, x, to=d, planes=planes) for d, x in styles.items())
+        rows[method.name] = torch.cat(list(results))
+    return sheets.grid(rows)

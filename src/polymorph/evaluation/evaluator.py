@@ -12,10 +12,10 @@ from polymorph.data.batches import draw
 from polymorph.data.dataset import Dataset, Pictures
 from polymorph.evaluation.cache import cached
 from polymorph.metrics import distances
-from polymorph.metrics.judges import DomainClassifier, teach
+from polymorph.metrics.judges import DomainClassifier, blemished, teach
 from polymorph.pretrained import FeatureNetwork, thumbnails
 from polymorph.progress import track
-from polymorph.randomness import seeded
+from polymorph.randomness import seeded, stream
 from polymorph.settings import EvaluationSettings
 from polymorph.sheets import from_bytes, to_bytes
 from polymorph.team import Team
@@ -24,6 +24,10 @@ Scores = dict[str, dict[str, float]]  # By domain, then by metric.
 Seen = dict[str, Tensor]  # What is known of some images, a row for each, by name.
 
 CLASSIFIER_BATCH = 48
+
+
+class GaveUpError(Exception):
+    """`Evaluator.give_up` ended a measurement, in every process."""
 
 
 class Evaluator:
@@ -45,6 +49,7 @@ class Evaluator:
         self.classes = sorted(dataset.domains)
         self.classifier: DomainClassifier | None = None
         self.classifier_accuracy: dict[str, float] = {}
+        self.give_up: Callable[[], bool] = lambda: False
         self._reals: dict[str, Seen] = {}
         self.team.first(self._load)
         if self.team.rank > 0:
@@ -85,7 +90,9 @@ class Evaluator:
             positions = range(step * each, (step + 1) * each)
             pixels = torch.cat([draw(dataset, domain, positions, 0) for domain in self.classes])
             images = from_bytes(pixels[:, : dataset.channels].to(self.device))
-            return F.cross_entropy(classifier(images), labels)
+            return F.cross_entropy(
+                classifier(blemished(images, stream("classifier", step))), labels
+            )
 
         teach(classifier, loss_at, self.settings.judge_steps, 1e-3, "domain classifier")
         accuracy = []
@@ -132,8 +139,10 @@ class Evaluator:
         """Share numbered jobs out among the processes. Each gets all results, joined in order."""
         mine = range(self.team.rank, jobs, self.team.size)
         with torch.autocast(self.device.type, enabled=False):
-            done = {job: work(job) for job in track(mine, name, len(mine))}
+            done = {job: work(job) for job in track(mine, name, len(mine)) if not self.give_up()}
         done = {job: result for part in self.team.gather(done) for job, result in part.items()}
+        if len(done) < jobs:
+            raise GaveUpError
         keys = dict.fromkeys(key for job in range(jobs) for key in done[job])
         return {k: joined([done[job][k] for job in range(jobs) if k in done[job]]) for k in keys}
 

@@ -71,7 +71,8 @@ class Report:
         protocol = self.protocol
         counts = ", ".join(f"{count:,}" for count in protocol["real_counts"].values())
         method = (
-            f"{protocol['samples']:,} samples against {counts} real {protocol['reference']} "
+            f"{'At least ' * bool(self.pairs)}{protocol['samples']:,} samples against "
+            f"{counts} real {protocol['reference']} "
             f"images, in {protocol['features']} features at {protocol['feature_size']} px."
         )
         tables = [self.table(), *([self.table(self.pairs)] if self.pairs else [])]

@@ -99,7 +99,9 @@ def report(model: Sensorium, evaluator: Evaluator) -> Report:
             model, evaluator, pair, seen, side
         )
     sizes = {d: min(side, len(evaluator.dataset.val(d))) for d, _ in pairs}
-    protocol = evaluator.protocol(model, side**2) | {"contents_and_styles": sizes}
+    protocol = evaluator.protocol(model, min(sizes[a] * sizes[b] for a, b in pairs)) | {
+        "contents_and_styles": sizes
+    }
     result = Report(protocol, _by_target(scores), {" → ".join(p): s for p, s in scores.items()})
 
     source, target = pairs[0]

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from polymorph.pretrained import RESNET18, imagenet_input, timm_model
 from polymorph.progress import track
+from polymorph.randomness import normal, uniform
 
 
 def teach(
@@ -31,6 +32,21 @@ def teach(
             for step in range(min(steps, 8) if norms else 0):
                 loss_at(step)
     network.eval()
+
+
+def blemished(images: Tensor, rng: torch.Generator) -> Tensor:
+    """Blur, blotches and grain, each of a random strength.
+
+    A judge that has only seen clean images tells domains apart by their finest detail, and is
+    thrown by a generator's flaws where a person would not be.
+    """
+    blur, blotch, grain = uniform(rng, 3, len(images), 1, 1, 1).square().to(images)
+    smooth = F.avg_pool2d(images, 3, stride=1, padding=1, count_include_pad=False)
+    blotches = F.interpolate(
+        normal(rng, *images.shape[:2], 8, 8), images.shape[2:], mode="bilinear"
+    )
+    noise = blotch * blotches.to(images) + grain * normal(rng, *images.shape).to(images)
+    return images.lerp(smooth, blur) + 0.15 * noise
 
 
 class DomainClassifier(nn.Module):

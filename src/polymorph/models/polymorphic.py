@@ -22,6 +22,14 @@ class Child(nn.Module):
         self.morph_head = morph_head
         self.heads = nn.ModuleList(heads)
 
+    def start_like(self, sibling: nn.Module) -> None:
+        """Take a sibling's hidden layers, so that the two can be interpolated, but not its look."""
+        self.load_state_dict(sibling.state_dict())
+        outputs = [m.to_image for m in self.heads if isinstance(m, Head) and m.skip is not None]
+        for layer in (*outputs, *([self.morph_head.offsets] if self.morph_head else ())):
+            for weight in layer.parameters(recurse=False):
+                nn.init.zeros_(weight)
+
 
 class PolymorphicGAN(Generator):
     """With the parent domain alone, this is a plain StyleGAN2."""

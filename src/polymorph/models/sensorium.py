@@ -15,7 +15,6 @@ from polymorph.images import Crop
 from polymorph.nets.content import PYRAMID_LEVELS, ContentEncoder
 from polymorph.nets.spade import SpadeGenerator
 from polymorph.nets.style import StyleEncoder, VariationalEncoder
-from polymorph.randomness import derive_seed
 from polymorph.sheets import to_picture, to_pixels
 
 
@@ -93,7 +92,7 @@ class Sensorium(nn.Module):
 
     def stored_styles(self, domain: str, seeds: Sequence[int]) -> Tensor:
         """Styles `(B, style_dim)` from the bank, for when there is no reference."""
-        chosen = [derive_seed("style", seed) % self.spec.bank_size for seed in seeds]
+        chosen = [seed % self.spec.bank_size for seed in seeds]
         return self.bank[self.index(domain), chosen]
 
     def forward(self, planes: Tensor, style: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from polymorph.apps.interpolation import between
 from polymorph.apps.morphing import Reshape, reshaped
 from polymorph.errors import PolymorphError
 from polymorph.models.generator import Generator
+from polymorph.progress import log
 from polymorph.studio.widgets import politely, recipe, result
 
 SLIDERS = 3
@@ -44,6 +45,11 @@ class View:
 class Explorer:
     def __init__(self, gan: Generator, name: str, directions: Path) -> None:
         self.gan, self.name, self.file = gan, name, directions
+        try:
+            edits.load_directions(gan, directions)
+        except PolymorphError as error:
+            self.file = directions.with_stem(f"{directions.stem}-{edits.latent_space(gan)[:8]}")
+            log.warning(f"{error} This model's edits go into {self.file}.")
         half = gan.num_ws // 2
         self.layers = {
             "shape": range(half),

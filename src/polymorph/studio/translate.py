@@ -11,7 +11,7 @@ from polymorph.apps.restyling import restyle_folder
 from polymorph.apps.translation import translate_folder
 from polymorph.checkpoints.model_file import Model
 from polymorph.errors import PolymorphError
-from polymorph.images import UnreadablePictureError, read_picture
+from polymorph.images import Crop, UnreadablePictureError, read_picture
 from polymorph.models.sensorium import Sensorium
 from polymorph.studio.widgets import politely, recipe, result
 
@@ -39,24 +39,17 @@ def translate(
 ) -> tuple[str, list[str], str]:
     """The sheet, the files and the command. `domain` is a Sensorium's target, else the source."""
     picture, out = _checked(upload), Path(mkdtemp(dir=results))
-    words = [
-        "polymorph",
-        "translate",
-        name,
-        f"./{picture.name}",
-        "out",
-        *(["--align", "face"] * face),
-    ]
+    crop: Crop | None = "face" if face else "centre" if model.crop == "face" else None
+    words = ["polymorph", "translate", name, f"./{picture.name}", "out"]
+    words += ["--align=face" if face else "--crop=centre"] if crop else []
     if isinstance(model, Sensorium):
         style = _checked(reference) if reference else None
-        restyle_folder(model, picture, out, [domain], style=style, crop="face" if face else None)
+        restyle_folder(model, picture, out, [domain], style=style, crop=crop)
         words += [f"--to={domain}", *([f"--style={style.name}"] if style else [])]
         sheet = out / f"sheet-{domain}.png"
     else:
         source = domain if domain in model.domains else None
-        translate_folder(
-            model, picture, out, model.domains, source=source, crop="face" if face else None
-        )
+        translate_folder(model, picture, out, model.domains, source=source, crop=crop)
         words += [f"--from={source}"] if source else []
         sheet = out / "sheet.png"
     files = [

@@ -16,7 +16,7 @@ from polymorph.architecture import (
 from polymorph.checkpoints.model_file import ModelFile, build_generator
 from polymorph.errors import PolymorphError
 from polymorph.models.generator import Generator
-from polymorph.models.polymorphic import PolymorphicGAN
+from polymorph.models.polymorphic import Child, PolymorphicGAN
 from polymorph.nets.core import Core
 from polymorph.nets.discriminator import Discriminator, DomainDiscriminators
 from polymorph.settings import ModelSettings
@@ -115,6 +115,10 @@ def added_to(settings: ModelSettings, domains: tuple[str, ...], file: ModelFile)
         old.spec, domains=old.domains + new, morph=layout.morph, renderer=layout.renderer
     )
     generator = PolymorphicGAN(spec)
+    if old.branches:
+        for branch in generator.branches:
+            assert isinstance(branch, Child)
+            branch.start_like(old.branches[0])
     generator.start_from(old)
     old_weights = old.state_dict()
     generator.load_state_dict(old_weights, strict=False)

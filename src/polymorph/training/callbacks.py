@@ -1,4 +1,4 @@
-"""What happens beside the steps: the progress bar, saving, and the metrics."""
+"""What happens beside the steps: the progress bar, and saving."""
 
 import time
 from statistics import fmean
@@ -8,11 +8,9 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 
 from polymorph import sheets
-from polymorph.checkpoints.model_file import ModelFile, read_header
+from polymorph.checkpoints.model_file import ModelFile
 from polymorph.errors import PolymorphError
-from polymorph.evaluation.evaluator import Evaluator
-from polymorph.evaluation.testing import track
-from polymorph.progress import bar, log
+from polymorph.progress import bar
 from polymorph.settings import Settings
 from polymorph.team import Team
 from polymorph.training.curves import Curves, DivergedError
@@ -22,14 +20,14 @@ from polymorph.training.run import Run
 from polymorph.training.signals import StopRequest, stopped
 
 
-def _module(trainer: Trainer) -> StageModule:
+def module_of(trainer: Trainer) -> StageModule:
     assert isinstance(trainer.lightning_module, StageModule)
     return trainer.lightning_module
 
 
-def _is_due(trainer: Trainer, batch: Any, every_kimg: float) -> bool:
+def is_due(trainer: Trainer, batch: Any, every_kimg: float) -> bool:
     """Whether this step crossed a multiple of `every_kimg`, or is the stage's last."""
-    images, every = _module(trainer).images, max(1, round(every_kimg * 1000))
+    images, every = module_of(trainer).images, max(1, round(every_kimg * 1000))
     crossed: bool = images // every > (images - batch["size"]) // every
     return every_kimg > 0 and (crossed or trainer.global_step == trainer.max_steps)
 
@@ -44,7 +42,7 @@ class Progress(Callback):
         self.bar = bar(
             self.stage.name.capitalize(),
             self.stage.images / 1000,
-            initial=_module(trainer).images / 1000,
+            initial=module_of(trainer).images / 1000,
             bar_format="{desc}: {percentage:3.0f}%|{bar}| {n:.2f}/{total:g} kimg "
             "[{elapsed}, {remaining} left{postfix}]",
             leave=True,
@@ -59,7 +57,7 @@ class Progress(Callback):
             if (values := [v for name, v in self.curves.latest.items() if name.startswith(kind)])
         }
         self.bar.set_postfix_str(", ".join(f"{k} {v:.2f}" for k, v in means.items()), refresh=False)
-        self.bar.update(min(_module(trainer).images, self.stage.images) / 1000 - self.bar.n)
+        self.bar.update(min(module_of(trainer).images, self.stage.images) / 1000 - self.bar.n)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.bar.close()
@@ -99,7 +97,7 @@ class Saving(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.stop.listen()
-        self._saved_at = time.monotonic()
+        self._saved_at, self._saved_steps = time.monotonic(), module_of(trainer).steps
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
@@ -108,15 +106,19 @@ class Saving(Callback):
         signal_number, is_overdue = self.team.maximum(self.stop.number, overdue)
         # Metrics can take minutes, in which a scheduler would not wait for a save.
         intervals = (self.settings.checkpoint_kimg, self.settings.evaluation.every_kimg)
-        scheduled = any(_is_due(trainer, batch, every) for every in intervals)
+        scheduled = any(is_due(trainer, batch, every) for every in intervals)
         if scheduled or is_overdue or signal_number:
             self._save(trainer, with_pictures=scheduled)
         if signal_number:
             kimg = self.curves.position(trainer) / 1000
             raise stopped(signal_number, kimg, trainer.is_global_zero)
 
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._saved_steps != module_of(trainer).steps:  # Something else stopped the trainer.
+            self._save(trainer, with_pictures=False)
+
     def _save(self, trainer: Trainer, with_pictures: bool) -> None:
-        module, run, images = _module(trainer), self.run, self.curves.position(trainer)
+        module, run, images = module_of(trainer), self.run, self.curves.position(trainer)
         self.curves.flush(trainer)
         if not torch.stack([weight.isfinite().all() for weight in module.parameters()]).all():
             raise DivergedError("a weight", images / 1000)
@@ -140,48 +142,4 @@ class Saving(Callback):
                 ) from error
 
         self.team.first(write)
-        self._saved_at = time.monotonic()
-
-
-class Metrics(Callback):
-    """FID or another distance, KID and domain accuracy. Keeps the model with the best distance.
-
-    The feature network and the classifier live here, out of reach of autocast, DDP and checkpoints.
-    """
-
-    def __init__(self, evaluator: Evaluator, curves: Curves, best: Run | None) -> None:
-        self.evaluator, self.curves, self.best = evaluator, curves, best
-
-    def on_train_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
-    ) -> None:
-        evaluator = self.evaluator
-        if not _is_due(trainer, batch, evaluator.settings.every_kimg):
-            return
-        file = snapshot(_module(trainer), self.curves.earlier_images)
-        scores = track(file.model, evaluator)
-        distance = evaluator.distance_name
-        self.curves.record(
-            trainer,
-            {
-                f"{distance if name == 'distance' else name}/{domain}": value
-                for domain, values in scores.items()
-                for name, value in values.items()
-            },
-        )
-        summary = ", ".join(
-            f"{domain} {values['distance']:.4g}"
-            + (f" ({values['accuracy']:.0%})" if "accuracy" in values else "")
-            for domain, values in scores.items()
-        )
-        log.info(f"{file.notes['kimg']:g} kimg, {distance} (accuracy): {summary}")
-        tracked = f"mean {distance}, {evaluator.settings.fit_samples} samples"
-        file.notes[tracked] = fmean(values["distance"] for values in scores.values())
-        evaluator.team.first(lambda: self._keep_if_best(file, tracked))
-
-    def _keep_if_best(self, file: ModelFile, tracked: str) -> None:
-        if self.best is None:
-            return
-        notes = read_header(self.best.best).notes if self.best.best.exists() else {}
-        if file.notes[tracked] < notes.get(tracked, float("inf")):
-            file.save(self.best.best)
+        self._saved_at, self._saved_steps = time.monotonic(), module_of(trainer).steps

@@ -23,6 +23,7 @@ _OURS = {
     "max_epochs": "--kimg",
     "min_steps": "--kimg",
     "min_epochs": "--kimg",
+    "fast_dev_run": "--config tiny.yaml",
     "limit_train_batches": "--kimg",
     "accumulate_grad_batches": "--model.images_per_pass",
     "enable_checkpointing": "--checkpoint-kimg",
@@ -56,7 +57,8 @@ def _instantiate(options: Mapping[str, Any]) -> dict[str, Any]:
             ready[name] = _PRECISIONS.get(str(value), value)
             continue
         try:
-            arguments.append(f"--{key}={value if isinstance(value, str) else json.dumps(value)}")
+            for each in value if key.endswith("+") and isinstance(value, list) else [value]:
+                arguments.append(f"--{key}={each if isinstance(each, str) else json.dumps(each)}")
         except TypeError:
             ready[name] = value
     if not arguments:
@@ -102,6 +104,7 @@ class Cluster:
         except (MisconfigurationException, ValueError, RuntimeError) as error:
             raise PolymorphError(f"The trainer's devices cannot be used: {error}") from error
         self.device, self.team = fabric.device, Team()
+        self.local_processes = max(1, self.team.size // layout.get("num_nodes", 1))
         if precision == "auto":
             all_have_bf16 = all(self.team.gather(hardware.has_bf16(self.device)))
             precision = "bf16-mixed" if all_have_bf16 else "32-true"
@@ -138,7 +141,10 @@ class Cluster:
                 *(theirs if isinstance(theirs, list) else [theirs]),
             ]
         options["enable_progress_bar"] = False  # Lightning's counts batches; ours counts images.
-        return Trainer(**options)
+        try:
+            return Trainer(**options)
+        except (MisconfigurationException, ValueError) as error:
+            raise PolymorphError(f"A trainer option cannot be used: {error}") from error
 
 
 _JOB_SHAPE = {

@@ -57,7 +57,8 @@ class Curves(Callback):
         for name, value in outputs.items():
             self._sums[name] = value + self._sums.get(name, 0)
             self._counts[name] += 1
-        if trainer.global_step % trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
+        every = trainer.log_every_n_steps  # type: ignore[attr-defined]
+        if every and trainer.global_step % every == 0:
             self.flush(trainer)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any, Literal
 
 from polymorph.checkpoints.foreign import read_any
@@ -76,7 +75,7 @@ def make_plan(settings: Settings, run: Run) -> Plan:
     dataset = _dataset(settings, base)
     stages = stages_of(settings, dataset)
     record = Record(
-        _fixed(settings, dataset),
+        _fixed(settings, dataset, base),
         _recipe(settings),
         str(dataset.folder.resolve()),
         sha256(locate(base_name)) if base_name else None,
@@ -148,7 +147,7 @@ def stages_of(settings: Settings, dataset: Dataset) -> list[Stage]:
     return [stage for stage in stages if stage.images]
 
 
-def _fixed(settings: Settings, dataset: Dataset) -> dict[str, Any]:
+def _fixed(settings: Settings, dataset: Dataset, base: ModelFile | None) -> dict[str, Any]:
     model = asdict(settings.model)
     return {
         "domains": list(dataset.domains),
@@ -159,11 +158,18 @@ def _fixed(settings: Settings, dataset: Dataset) -> dict[str, Any]:
             for domain, fingerprint in dataset.fingerprints.items()
         },
         **{f"model.{name}": model[name] for name in sorted(_ARCHITECTURE)},
+        "the parent's networks": base and _outline(base),
         "seed": settings.seed,
         "parent": settings.parent,
         "add_to": settings.add_to,
         "parent_kimg": settings.parent_kimg,
     }
+
+
+def _outline(file: ModelFile) -> str:
+    nets = (file.model, *([file.discriminators] if file.discriminators else ()))
+    sizes = (f"{sum(weight.numel() for weight in net.parameters()):,}" for net in nets)
+    return f"{', '.join(file.model.domains)} with {' and '.join(sizes)} weights"
 
 
 def _recipe(settings: Settings) -> dict[str, Any]:
@@ -197,7 +203,7 @@ def _continued(plan: Plan, before: Record, run: Run) -> Plan:
         if not finished:
             raise PolymorphError(
                 f"{run.folder} holds a model, but no checkpoint to continue from. "
-                f"Choose another --out; {Path(run.model)} can be its --parent."
+                f"Choose another --out; {run.model} can be its --parent."
             )
     changed = differences(before.recipe, plan.record.recipe)
     if changed and finished:
@@ -207,6 +213,13 @@ def _continued(plan: Plan, before: Record, run: Run) -> Plan:
         )
     if changed:
         log.warning(f"Continuing with changed settings:{changed}")
-    record = replace(plan.record, id=before.id, images_per_pass=before.images_per_pass)
+    if before.parent_hash != plan.record.parent_hash:
+        log.warning("The parent's file has changed. The run goes on with the weights it has.")
+    record = replace(
+        plan.record,
+        id=before.id,
+        parent_hash=before.parent_hash,
+        images_per_pass=before.images_per_pass,
+    )
     ahead = bool(resume and resume.stage not in [stage.name for stage in plan.stages])
     return replace(plan, record=record, finished=finished and (resume is None or ahead))

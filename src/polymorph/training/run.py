@@ -1,5 +1,6 @@
 """A run's folder: its lock, its record, and its checkpoints."""
 
+import errno
 import json
 import shutil
 import uuid
@@ -17,6 +18,7 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from polymorph.checkpoints.locate import MODEL_FILE
 from polymorph.errors import PolymorphError
 from polymorph.files import replacing, write_text
+from polymorph.hardware import is_out_of_memory
 from polymorph.presets import to_yaml
 from polymorph.progress import log
 from polymorph.records import check_format, parse_record
@@ -34,7 +36,7 @@ class Record:
     recipe: dict[str, Any]  # May change, but only if there is training left to do.
     dataset: str
     parent_hash: str | None = None
-    images_per_pass: dict[str, int] = field(default_factory=dict)  # By stage and hardware.
+    images_per_pass: dict[str, int] = field(default_factory=dict)  # On a CPU, by stage and batch.
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
 
 
@@ -105,9 +107,12 @@ class Run:
                     if damaged := archive.testzip():
                         raise zipfile.BadZipFile(f"bad CRC in {damaged}")
                 progress = torch.load(path, "cpu", weights_only=True, mmap=True)["polymorph"]
-            except (PermissionError, MemoryError):
-                raise
             except Exception as error:  # A damaged file can fail in any way.
+                # EINVAL is a seek to a damaged offset. Other errors are the system's trouble.
+                if getattr(error, "errno", None) not in (None, errno.EINVAL) or is_out_of_memory(
+                    error
+                ):
+                    raise
                 reason = str(error).splitlines()[0][:80] if str(error) else type(error).__name__
                 log.warning(f"{path} is damaged ({reason}). Going back to the one before.")
                 path.replace(path.with_suffix(".damaged"))

@@ -52,5 +52,4 @@ def stopped(number: int, kimg: float, first_process: bool) -> StoppedError:
     if number == REQUEUE and job and first_process:
         log.info(f"Requeueing job {job}.")
         subprocess.run(["scontrol", "requeue", job], check=False)
-    name = signal.Signals(number).name
-    return StoppedError(f"{name}: saved at {kimg:g} kimg. The same command continues.", number)
+    return StoppedError(signal.Signals(number).name, kimg, 128 + number)

@@ -9,16 +9,16 @@ from lightning import Callback
 from lightning.pytorch.loggers import TensorBoardLogger
 
 from polymorph import hardware
-from polymorph.checkpoints.model_file import read_header
+from polymorph.checkpoints.model_file import ModelFile, read_header
 from polymorph.data.dataset import Dataset
-from polymorph.errors import PolymorphError
+from polymorph.errors import PolymorphError, StoppedError
 from polymorph.evaluation.evaluator import Evaluator
 from polymorph.evaluation.subject import settings_of
 from polymorph.nets.discriminator import deviation_group
 from polymorph.progress import log
 from polymorph.settings import Settings
 from polymorph.training import memory
-from polymorph.training.callbacks import Metrics, Progress, Saving, publish, snapshot
+from polymorph.training.callbacks import Progress, Saving, publish, snapshot
 from polymorph.training.cluster import Cluster
 from polymorph.training.curves import Curves
 from polymorph.training.datamodule import MultiDomainDataModule
@@ -29,17 +29,21 @@ from polymorph.training.plan import Plan, Stage, make_plan
 from polymorph.training.run import AtomicCheckpointIO, Checkpoint, Run
 from polymorph.training.sensorium import SensoriumModule
 from polymorph.training.signals import StopRequest, stopped
+from polymorph.training.tracking import LIGHTER_METRICS, Metrics, measure
+
+_NARROWER = "a smaller --data.size or --model.channel_base"
 
 
 def fit(settings: Settings) -> Path:
     """Train, or continue, the run in `settings.out`, and return its model file."""
     if settings.out is None:
         raise PolymorphError("The run needs a folder. Give --out, or a --config to name it after.")
+    run = Run(settings.out)
     if settings.model.kind == "encoder" and settings.add_to:
         # Encoders change no sample, so none is measured now, and `test` goes on as for the model.
         evaluation = replace(settings_of(settings.add_to).evaluation, every_kimg=0)
         settings = replace(settings, evaluation=evaluation)
-    cluster, run = Cluster(settings.trainer), Run(settings.out)
+    cluster = Cluster(settings.trainer)
     with ExitStack() as stack:
         cluster.team.first(lambda: stack.enter_context(run.lock()))
         plan = cluster.team.first(lambda: make_plan(settings, run))
@@ -77,6 +81,10 @@ class _Training:
             self._republish(first, resume)
             first, resume = first + 1, None
         if first == len(stages):
+            if self.settings.evaluation.every_kimg and not self.team.first(self.run.best.exists):
+                file = ModelFile.read(self.run.model)  # The run died during its only metrics.
+                file.model.to(self.cluster.device)
+                measure(file, self._evaluator(), self.run)
             log.info(f"{self.run.folder} is already finished. A larger --kimg extends it.")
             return
         self._check_ahead()
@@ -99,9 +107,17 @@ class _Training:
         del last
         self.team.first(lambda: self.run.check_space(size, settings.keep_checkpoints))
         if settings.evaluation.every_kimg:
-            self.evaluator = Evaluator(dataset, settings.evaluation, self.cluster.device, self.team)
+            self.evaluator = self._evaluator()
         self.team.first(lambda: self.run.write_record(self.plan.record))
         self.team.first(lambda: self.run.write_config(settings))
+
+    def _evaluator(self) -> Evaluator:
+        with hardware.out_of_memory(LIGHTER_METRICS):
+            evaluator = Evaluator(
+                self.plan.dataset, self.settings.evaluation, self.cluster.device, self.team
+            )
+        evaluator.give_up = lambda: self.stop.number != 0
+        return evaluator
 
     def _module(self, index: int) -> tuple[StageModule, int]:
         """A stage's module as it starts, and how many images the stage before it saw."""
@@ -152,40 +168,33 @@ class _Training:
             plugins=[AtomicCheckpointIO()],
             logger=TensorBoardLogger(self.run.folder, "logs", "", purge_step=earlier + images + 1),
         )
-        try:
+        half = module.images_per_pass // 2
+        with hardware.out_of_memory(f"--model.images_per_pass {half}" if half else _NARROWER):
             trainer.fit(module, datamodule=data, ckpt_path=resume.path if resume else None)
-        except (RuntimeError, MemoryError) as error:
-            if not hardware.is_out_of_memory(error):
-                raise
-            now = module.images_per_pass
-            cure = (
-                f"--model.images_per_pass {now // 2}" if now > 1 else "a lower --model.channel_base"
-            )
-            raise PolymorphError(
-                f"Out of memory at {now} images per pass. Run again with {cure}."
-            ) from error
+        if module.images < stage.images:  # By trainer.max_time, or a user's callback.
+            raise StoppedError("The trainer stopped early", (earlier + module.images) / 1000, 1)
 
     def _images_per_pass(self, module: StageModule, stage: Stage) -> int:
-        """The choice is recorded, since a continued run must add up its gradients the same way."""
+        """A CPU's choice is recorded, since it must add up gradients the same way to continue."""
         settings, cluster, record = self.settings, self.cluster, self.plan.record
-        wanted = -(-settings.data.batch_size // self.team.size)
-        device = hardware.describe(cluster.device) if cluster.device.type == "cuda" else "host"
-        key = f"{stage.name}, {wanted} on {device}, {settings.model.memory_gb} GB"
-        size = settings.model.images_per_pass or record.images_per_pass.get(key)
-        if size is None:
-            sharing = cluster.options.get("devices", 1) if cluster.device.type == "cpu" else 1
-            sharing = sharing if isinstance(sharing, int) else 1
-            size = min(
-                self.team.gather(memory.images_that_fit(module, wanted, cluster.device, sharing))
-            )
-            record = replace(record, images_per_pass=record.images_per_pass | {key: size})
-            self.plan = replace(self.plan, record=record)
-            self.team.first(lambda: self.run.write_record(record))
+        batch = settings.data.batch_size
+        wanted, on_cpu = -(-batch // self.team.size), cluster.device.type == "cpu"
+        key = f"{stage.name}, {wanted} images, {settings.model.memory_gb} GB"
+        size = settings.model.images_per_pass or (on_cpu and record.images_per_pass.get(key))
+        if not size:
+            sharing = cluster.local_processes if on_cpu else 1
+            with hardware.out_of_memory(_NARROWER):
+                fitting = memory.images_that_fit(module, wanted, cluster.device, sharing)
+            size = min(self.team.gather(fitting))
+            if on_cpu:
+                record.images_per_pass[key] = size
+                self.team.first(lambda: self.run.write_record(record))
         size = min(size, wanted)
         if size < wanted:
             log.info(f"{size} images per pass fit, so {-(-wanted // size)} passes make a step.")
         if isinstance(module, PolymorphicGANModule):
             usual = module.discriminators.spec.group
-            if (group := deviation_group(size, usual)) < usual:
+            passes = {size, *(n % size or size for n in (wanted, max(1, batch // self.team.size)))}
+            if (group := min(deviation_group(n, usual) for n in passes)) < usual:
                 log.warning(f"The minibatch-deviation group shrinks from {usual} to {group}.")
         return size

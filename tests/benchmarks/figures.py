@@ -1,0 +1,57 @@
+"""Draw the pictures of docs/applications.md and docs/sensorium.md."""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+
+import polymorph
+from polymorph import sheets
+from polymorph.apps import masks
+from polymorph.cli.main import main
+from polymorph.evaluation.subject import data_of
+from polymorph.ops.silhouette import silhouette
+
+model, bags, sensorium, figures = sys.argv[1:]
+with tempfile.TemporaryDirectory() as folder:
+    dataset, sneakers = data_of(model), polymorph.load(model).sample(range(10)).images["sneaker"]
+    for domain in dataset.domains:
+        for i, image in enumerate(dataset.val(domain).images(range(4))):
+            for place in ("photos", domain):
+                sheets.save(sheets.to_picture(image), Path(folder, place, f"{domain}{i}.png"))
+    for seed, mask in enumerate(silhouette(sneakers) * torch.where(torch.arange(32) < 17, 1, 2)):
+        sheets.save(masks.mask_picture(mask), Path(folder, "painted", f"{seed}.png"))
+
+    out = f"{folder}/out"
+    for figure, result, words in [
+        ("morph-from", "grid", ["sample", model, out, "--morph-from", "boot"]),
+        (
+            "interpolation",
+            "strip",
+            ["interpolate", model, out, "--from", "sneaker", "--to", "boot"],
+        ),
+        ("directions", "directions", ["edit", model, out, "--layers", "0-3", "--count", "4"]),
+        (
+            "masks",
+            "grid",
+            ["masks", model, out, "--painted", f"{folder}/painted", "--seeds", "10-17"],
+        ),
+        ("translation", "sheet", ["translate", model, f"{folder}/photos", out]),
+        ("bags", "grid", ["sample", bags, out]),
+        (
+            "sensorium",
+            "sheet-sandal",
+            [
+                "translate",
+                sensorium,
+                f"{folder}/sneaker",
+                out,
+                "--to=sandal",
+                f"--style={folder}/sandal",
+            ],
+        ),
+    ]:
+        assert main(words) == 0
+        shutil.copy(f"{out}/{result}.png", f"{figures}/{figure}.png")
