@@ -25,5 +25,5 @@ evaluation:
   feature_size: 64
   samples: 2000
   judge_steps: 200
-kimg: 4
+kimg: 8
 checkpoint_kimg: 2

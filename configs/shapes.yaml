@@ -10,8 +10,7 @@ model:
   mapping_layers: 2
   channel_base: 512
   channel_max: 48
-  morph_scale: 2
-  morph_width: 24
+  morph_width: 32
   lr: 0.01
   r1_weight: 8
   r1_every: 8
@@ -19,6 +18,7 @@ model:
   mixing: 0
   average_kimg: 5
   augment: false
+  frozen_discriminator_layers: 0  # A parent this brief has not seen a corner yet.
 evaluation:
   every_kimg: 0
   features: resnet18
@@ -26,8 +26,8 @@ evaluation:
   samples: 2000
   fit_samples: 2000
   judge_steps: 50
-parent_kimg: 28
-kimg: 13
+parent_kimg: 36
+kimg: 12
 checkpoint_kimg: 4
 trainer:
   precision: 32-true  # Networks this small gain nothing from bf16.

@@ -39,7 +39,7 @@ results-shapes:
 	cp runs/demo/samples/grid.png $(FIGURES)/shapes.png
 	$(PY) tests/benchmarks/labels.py runs/demo/run $(FIGURES)/shapes-masks.png
 
-SCARCE := $(FOOTWEAR) --config scarce-sandals.yaml --kimg 16
+SCARCE := $(FOOTWEAR) --config scarce-sandals.yaml --kimg 12
 results-scarce: results-footwear
 	$(SCARCE) $(FROM_PARENT) --out $(R)/scarce/ours
 	$(SCARCE) $(FROM_PARENT) --config no-augment.yaml --out $(R)/scarce/no-augment
@@ -56,14 +56,14 @@ results-applications: results-footwear results-sensorium
 	$(FIT) --config encoder.yaml --add-to runs/footwear --out $(R)/encoders
 	$(POLYMORPH) test $(R)/encoders
 	$(PY) tests/benchmarks/translation.py $(R)/encoders runs/footwear-sensorium $(FIGURES)/both.png
-	$(FOOTWEAR) --add-to $(R)/encoders --data.root builtin:bags --data.domains bag --kimg 24 --out $(R)/bags
+	$(FOOTWEAR) --add-to $(R)/encoders --data.root builtin:bags --data.domains bag --kimg 16 --out $(R)/bags
 	$(POLYMORPH) test $(R)/bags --data.root builtin:footwear+bags --samples 500 --evaluation.judge_steps 60
 	$(PY) tests/benchmarks/figures.py $(R)/encoders $(R)/bags runs/footwear-sensorium $(FIGURES)
 
 results-sensorium:
 	$(FIT) --config footwear-sensorium.yaml
-	$(FIT) --config footwear-sensorium.yaml --data.conditioning silhouette --out $(R)/silhouette
-	$(POLYMORPH) compare runs/footwear-sensorium $(R)/silhouette --out $(R)/compared
+	$(FIT) --config footwear-sensorium.yaml --data.conditioning silhouette --kimg 4 --out $(R)/silhouette
+	for run in runs/footwear-sensorium $(R)/silhouette; do $(POLYMORPH) test $$run --samples 900 || exit; done
 
 results-ablations:
 	for letter in a b c d e; do \

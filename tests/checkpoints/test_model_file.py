@@ -28,6 +28,12 @@ def test_export_drops_the_discriminators_and_overwrites_nothing(run):
     )
     with pytest.raises(polymorph.PolymorphError, match="no discriminators"):
         polymorph.load_discriminators("small.safetensors")
+    cli("export", run, "half.safetensors", "--half", "--discriminators")
+    assert (
+        Path("half.safetensors").stat().st_size < 0.6 * (run / "model.safetensors").stat().st_size
+    )
+    halved, whole = (polymorph.load(m).sample().images for m in ("half.safetensors", run))
+    torch.testing.assert_close(halved, whole, atol=0.02, rtol=0.02)
     assert "already exists" in refused("export", run, run / "model.safetensors")
 
 

@@ -24,7 +24,7 @@ pytestmark = [
     pytest.mark.release,
     pytest.mark.skipif(not CHROMIUM, reason="chromium is not on the PATH"),
 ]
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 
 @contextmanager
@@ -76,8 +76,8 @@ def status(port, path, host="127.0.0.1"):
     return connection.getresponse().status
 
 
-def test_every_tab_of_the_shipped_model():
-    with studio() as (page, port):
+def test_exploring_and_translating():
+    with studio() as (page, _):
         scene, recipe = page.locator("#scene img"), page.locator("#explore-recipe textarea")
         expect(scene).to_be_visible()
         first = scene.get_attribute("src")
@@ -97,7 +97,10 @@ def test_every_tab_of_the_shipped_model():
         Path("bad.png").write_text("not a picture")
         with open("huge.png", "wb") as huge:
             huge.truncate(101 * 2**20)
-        for file, message in (("huge.png", "exceeds"), ("bad.png", "bad.png cannot be used")):
+        for file, message in (
+            ("huge.png", "maximum allowed size"),
+            ("bad.png", "bad.png cannot be used"),
+        ):
             page.locator("#picture input[type=file]").set_input_files(file)
             expect(page.get_by_text(message).first).to_be_visible()
         page.locator("#picture").get_by_label("Clear").click()
@@ -107,15 +110,18 @@ def test_every_tab_of_the_shipped_model():
         )
         shoot(page, "translate")
 
+
+def test_painting_labels_and_the_servers_guards():
+    with studio() as (page, port):
         page.get_by_role("tab", name="Label").click()
         page.wait_for_timeout(4000)
         canvas = page.locator("#canvas")
         box = canvas.locator("canvas").first.bounding_box()
-        canvas.get_by_label("Brush").click()
+        canvas.get_by_label("Brush", exact=True).click()
         for colour, height in ((1, 0.5), (0, 0.25)):
-            if not canvas.locator(".color-swatch").first.is_visible():
+            if not canvas.locator(".swatch button.color").first.is_visible():
                 canvas.get_by_label("Color", exact=True).click()
-            canvas.locator(".color-swatch").nth(colour).click()
+            canvas.locator(".swatch button.color").nth(colour).click()
             page.mouse.move(box["x"] + 0.7 * box["width"], box["y"] + height * box["height"])
             page.mouse.down()
             page.mouse.move(

@@ -1,4 +1,4 @@
-"""A model without its discriminators, as safetensors or ONNX."""
+"""A model to pass on, as safetensors or ONNX."""
 
 import logging
 import warnings
@@ -15,14 +15,18 @@ from polymorph.files import replacing
 from polymorph.models.generator import Generator
 
 
-def export(name: str | Path, out: str | Path) -> None:
+def export(
+    name: str | Path, out: str | Path, discriminators: bool = False, half: bool = False
+) -> None:
     """Write the model in the format that the extension of `out` names."""
     out = Path(out)
     check_new(out, (".safetensors", ".onnx"))
     if out.suffix.lower() == ".onnx":
+        if discriminators or half:
+            raise PolymorphError("--discriminators and --half are for .safetensors files.")
         export_onnx(load_generator(name), out)
     else:
-        ModelFile.read(locate(name), discriminators=False).save(out)
+        ModelFile.read(locate(name), discriminators).save(out, half)
 
 
 def check_new(out: Path, suffixes: tuple[str, ...]) -> None:

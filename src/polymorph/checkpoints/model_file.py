@@ -82,7 +82,8 @@ class ModelFile:
     origin: str | None = None
     notes: dict[str, float] = field(default_factory=dict)
 
-    def save(self, path: str | Path) -> None:
+    def save(self, path: str | Path, half: bool = False) -> None:
+        """`half` rounds the weights to 16 bits in the file. They load as 32 bits all the same."""
         parts = nn.ModuleDict({"generator": self.model})
         described = None
         if (nets := self.discriminators) is not None:
@@ -96,7 +97,8 @@ class ModelFile:
         gan, sensorium = (spec, None) if isinstance(spec, GANSpec) else (None, spec)
         header = Header(gan, sensorium, described, self.model.crop, self.origin, self.notes)
         metadata = {"polymorph": json.dumps({"format": FORMAT, **asdict(header)})}
-        tensors = {name: t.cpu().contiguous() for name, t in parts.state_dict().items()}
+        dtype = torch.float16 if half else None
+        tensors = {name: t.to("cpu", dtype).contiguous() for name, t in parts.state_dict().items()}
         with replacing(Path(path)) as partial:
             partial.touch()
             mode = partial.stat().st_mode  # safetensors would leave the file to its owner alone.

@@ -38,9 +38,11 @@ def run_export(argv: Sequence[str]) -> None:
         "model", help="a run folder, a model file, a shipped model or hf://owner/name"
     )
     parser.add_argument("out", type=Path, help="a .safetensors or .onnx file")
+    parser.add_argument("--discriminators", action="store_true", help="keep them, to train on")
+    parser.add_argument("--half", action="store_true", help="store the weights in 16 bits")
     args = parser.read(argv)
 
     from polymorph.apps.export import export
 
-    export(args.model, args.out)
+    export(args.model, args.out, args.discriminators, args.half)
     say(f"Wrote {args.out} ({args.out.stat().st_size / 1e6:.1f} MB).")

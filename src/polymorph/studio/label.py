@@ -18,7 +18,7 @@ from polymorph.models.generator import Generator
 from polymorph.studio.widgets import politely, recipe, result
 
 CANVAS = 384
-BRUSHES = masks.PALETTE[:6]
+BRUSHES = [(128, 128, 128), *masks.PALETTE[1:6]]  # Black strokes would not show on many samples.
 SHOWN_SEEDS = range(8)
 
 Painted = dict[int, Tensor]  # Class ids by seed.
@@ -39,7 +39,9 @@ def canvas(gan: Generator, seed: int, painted: Painted) -> dict[str, Any]:
     background = sheets.enlarge(sample, CANVAS).convert("RGBA")
     layer = Image.new("RGBA", background.size)
     if seed in painted:
-        strokes = masks.mask_picture(painted[seed]).convert("RGBA")
+        strokes = Image.fromarray(painted[seed].numpy())
+        strokes.putpalette([channel for colour in BRUSHES for channel in colour])
+        strokes = strokes.convert("RGBA")
         strokes.putalpha(Image.fromarray((painted[seed] != labellers.UNLABELLED).numpy()))
         layer = sheets.enlarge(strokes, CANVAS)
     return {"background": background, "layers": [layer], "composite": None}
@@ -61,7 +63,7 @@ def build(tab: gr.Tab, gan: Generator, name: str, results: Path) -> None:
     with gr.Row():
         with gr.Column(scale=2):
             gr.Markdown(
-                "Paint the background black and each part in a colour. A few strokes are enough."
+                "Paint the background grey and each part in a colour. A few strokes are enough."
             )
             editor = gr.ImageEditor(
                 type="pil",

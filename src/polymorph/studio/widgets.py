@@ -30,6 +30,7 @@ def result(label: str, name: str) -> gr.Image:
     """A picture with a download button."""
     return gr.Image(
         label=label,
+        show_label=False,
         format="png",
         interactive=False,
         buttons=["download"],
