@@ -52,13 +52,17 @@ results-pets:
 	$(POLYMORPH) sample runs/pets $(R)/samples --seeds 0-9 --truncation 0.7
 	cp $(R)/samples/grid.png $(FIGURES)/pets.png
 
+ENCODERS := $(FIT) --config encoder.yaml --add-to runs/footwear --out $(R)/encoders
+SHIPPED := $(R)/footwear.safetensors
 results-applications: results-footwear results-sensorium
-	$(FIT) --config encoder.yaml --add-to runs/footwear --out $(R)/encoders
-	$(POLYMORPH) test $(R)/encoders
-	$(PY) tests/benchmarks/translation.py $(R)/encoders runs/footwear-sensorium $(FIGURES)/both.png
-	$(FOOTWEAR) --add-to $(R)/encoders --data.root builtin:bags --data.domains bag --kimg 16 --out $(R)/bags
-	$(POLYMORPH) test $(R)/bags --data.root builtin:footwear+bags --samples 500 --evaluation.judge_steps 60
-	$(PY) tests/benchmarks/figures.py $(R)/encoders $(R)/bags runs/footwear-sensorium $(FIGURES)
+	test -e $(SHIPPED) || { $(ENCODERS) && \
+	    $(ENCODERS) --kimg 16 --model.lr 0.007 --model.latent_weight 0.1 && \
+	    $(POLYMORPH) export $(R)/encoders $(SHIPPED) --discriminators --half; }
+	$(POLYMORPH) test $(SHIPPED) --translations 200
+	$(PY) tests/benchmarks/translation.py $(SHIPPED) runs/footwear-sensorium $(FIGURES)/both.png
+	$(FOOTWEAR) --add-to $(SHIPPED) --data.root builtin:bags --data.domains bag --kimg 16 --out $(R)/bags
+	$(POLYMORPH) test $(R)/bags --data.root builtin:footwear+bags --samples 500 --translations 0 --evaluation.judge_steps 60
+	$(PY) tests/benchmarks/figures.py $(SHIPPED) $(R)/bags runs/footwear-sensorium $(FIGURES)
 
 results-sensorium:
 	$(FIT) --config footwear-sensorium.yaml

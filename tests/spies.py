@@ -35,7 +35,7 @@ class Watch(Callback):
         self.steps.append(
             {
                 "pixels": batch["pixels"]["house"],
-                "styles": module.random_styles(1).detach(),
+                "noise": torch.randn(8, generator=module.rng),
                 "state": {name: t.clone() for name, t in module.state_dict().items()},
                 "exchanges": self.exchanges,
                 "step": module.steps - 1,

@@ -45,7 +45,7 @@ def test_optimising_improves_on_the_start_and_finds_the_twin(footwear):
     assert (boots - twins).abs().mean() < 0.5 * (boots - twins.flip(0)).abs().mean()
     wider = inversion.invert(footwear, images, "sneaker", steps=5, space="w+")
     assert wider.ws.std(dim=1).min() > 0
-    assert (wider.errors <= inversion.invert(footwear, images, "sneaker").errors + 1e-6).all()
+    assert (wider.errors <= inversion.invert(footwear, images, "sneaker", steps=0).errors).all()
 
 
 @pytest.mark.hub

@@ -29,22 +29,23 @@ def timed(work):
 
 invert(gan, reals["boot"][:16], "boot")  # Loads LPIPS.
 errors = {}
-for method, options in (("encoder", {}), ("optimiser", {"encoder": False})):
+for method, options in (
+    ("optimiser", {"encoder": False}),
+    ("encoder alone", {"steps": 0}),
+    ("encoder and 3 steps", {}),
+):
     runs = [timed(lambda d=d, o=options: invert(gan, reals[d][:16], d, **o)) for d in gan.domains]
     errors[method] = (
         fmean(result.errors.mean().item() for result, _ in runs),
         sum(t for _, t in runs) / 48,
     )
-    print(f"{method}: LPIPS {errors[method][0]:.4f}, {errors[method][1] * 1000:.1f} ms an image")
-print(
-    "encoder over optimiser: error {:.2f}, time {:.4f}".format(
-        *(a / b for a, b in zip(*errors.values(), strict=True))
-    )
-)
+    (error, seconds), (their_error, their_seconds) = errors[method], errors["optimiser"]
+    print(f"{method}: LPIPS {error:.4f}, {seconds * 1000:.1f} ms an image")
+    print(f"  {error / their_error:.2f} × the error in 1/{their_seconds / seconds:.0f} of the time")
 
-found = fmean(invert(gan, reals[d][:100]).domains.count(d) / 100 for d in gan.domains)
+found = fmean(invert(gan, reals[d][:100], steps=0).domains.count(d) / 100 for d in gan.domains)
 print(f"source domain found: {found:.1%}")
-samples = gan.sample(range(200))
+samples = gan.sample(range(100))
 ws = invert(gan, samples.images["sneaker"].clamp(-1, 1), "sneaker").ws
 for domain in gan.domains[1:]:
     result, twins = gan.render(ws, domain), samples.images[domain]

@@ -13,10 +13,12 @@ import pytest
 import torch
 import webdataset
 from helpers import REFERENCE, cli, noise_picture, refused, write_noise
+from PIL import Image
 
 from polymorph import PolymorphError, prepare
-from polymorph.data import prepare as preparing
+from polymorph.data import writer
 from polymorph.data.dataset import Dataset
+from polymorph.data.prepare import prepared
 from polymorph.images import png_bytes
 
 
@@ -42,7 +44,7 @@ def test_shards_are_plain_webdataset_and_the_same_bytes_twice(pictures, dataset)
     for sample in samples("again", "bottle"):
         assert sample["__key__"].isdigit()
         assert png_bytes(sample["png"]) == png_bytes(
-            preparing.Image.open(pictures / sample["json"]["source"])
+            Image.open(pictures / sample["json"]["source"])
         )
 
 
@@ -218,14 +220,14 @@ def test_an_interrupted_prepare_leaves_no_dataset(pictures, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(preparing, "sha256", interrupt)
+        patch.setattr(writer, "sha256", interrupt)
         refused("prepare", pictures, "data", "--size", "32", status=130)
     assert not [path for path in Path().iterdir() if path.is_dir()]
     assert prepare(pictures, "data", 32).counts["house"] == 38
 
 
 def test_many_shards_read_like_one(pictures, dataset, monkeypatch):
-    monkeypatch.setattr(preparing, "SHARD_BYTES", 20_000)
+    monkeypatch.setattr(writer, "SHARD_BYTES", 20_000)
     split = prepare(pictures, "data", 32)
     assert len(split.manifest.shards["house"]["train"]) > 3
     assert torch.equal(split.train("house").images(), dataset.train("house").images())
@@ -233,10 +235,10 @@ def test_many_shards_read_like_one(pictures, dataset, monkeypatch):
 
 def test_a_plain_folder_is_prepared_again_only_when_it_changes():
     write_noise("src/a")
-    first = preparing.prepared("src", 32)
-    assert preparing.prepared("src", 32) == first
+    first = prepared("src", 32)
+    assert prepared("src", 32) == first
     write_noise("src/a", 1, first=9)
-    assert preparing.prepared("src", 32) != first
+    assert prepared("src", 32) != first
 
 
 @pytest.mark.parametrize("damage", ["cut", "flip", "remove", "escape", "newer"])

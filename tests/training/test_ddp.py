@@ -35,7 +35,7 @@ def test_ranks_draw_differently_and_hold_equal_state_after_every_step(two):
     assert len(two[1][0]) == 16
     for first, second in zip(*two[1], strict=True):
         assert not (first["pixels"][:, None] == second["pixels"]).flatten(2).all(dim=2).any()
-        assert not torch.allclose(first["styles"], second["styles"])
+        assert not torch.allclose(first["noise"], second["noise"])
         torch.testing.assert_close(first["state"], second["state"], rtol=0, atol=0)
     assert first["state"]["path_means"].all()
 
@@ -124,3 +124,12 @@ def test_a_mistake_on_two_processes_is_one_message(dataset):
     assert finished.returncode == 2
     assert finished.stderr.count("Did you mean 'house'") == 1
     assert "Traceback" not in finished.stderr
+
+
+def test_sensorium_holds_equal_state_on_two_processes(pictures, tmp_path):
+    words = ["fit", "--config", "tiny-sensorium.yaml", "--data.root", pictures, "--device", "cpu"]
+    finished = spawn(command(*words, *TWO, *spies.option("Watch", folder=str(tmp_path))))
+    assert finished.returncode == 0, finished.stderr
+    first, second = (torch.load(f"rank{rank}.pt")[-1] for rank in (0, 1))
+    assert first["exchanges"] == 2
+    torch.testing.assert_close(first["state"], second["state"], rtol=0, atol=0)

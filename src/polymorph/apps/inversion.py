@@ -14,6 +14,7 @@ from polymorph.pretrained import LPIPS
 from polymorph.progress import track
 
 STEPS, RATE = 250, 0.1
+POLISHING_STEPS = 3  # The first few after an encoder gain the most.
 SCOUTING_STEPS = 40  # Enough to tell in which domain a picture is at home.
 
 Space = Literal["w", "w+"]
@@ -46,7 +47,7 @@ def invert(
     """Invert images `(B, C, H, W)` of `domain`, or each in the domain that reconstructs it best.
 
     The search starts at the encoder's answer if the model has one, and else at the mean `w`. By
-    default it then takes no steps after an encoder, and 250 without one or in W+.
+    default it then takes 3 steps after an encoder, and 250 without one or in W+.
     """
     if images.shape[1:] != (gan.channels, gan.resolution, gan.resolution):
         raise PolymorphError(
@@ -58,7 +59,7 @@ def invert(
     ws = images.new_empty(len(images), gan.num_ws, gan.w_dim)
     for name in dict.fromkeys(domains):
         chosen = [i for i, each in enumerate(domains) if each == name]
-        usual = 0 if encoder and name in gan.spec.encoders and space == "w" else STEPS
+        usual = POLISHING_STEPS if encoder and name in gan.spec.encoders and space == "w" else STEPS
         ws[chosen] = _search(
             gan, images[chosen], name, usual if steps is None else steps, space, encoder
         )
@@ -99,17 +100,19 @@ def _search(
         targets = distance.features(images)
     w = (gan.styles(w) if space == "w+" else w).clone().requires_grad_()
     best, least = gan.styles(w.detach()).clone(), images.new_full((len(images),), torch.inf)
-    optimizer = torch.optim.Adam([w], RATE)
-    for step in track(range(steps), f"Inverting in {domain}", steps):
-        # StyleGAN2's projector ramps its rate up over a twentieth, and down over the last quarter.
-        optimizer.param_groups[0]["lr"] = RATE * min(
-            1, 20 * (step + 1) / steps, 4 * (1 - step / steps)
-        )
-        with torch.enable_grad():
+    rate = RATE / 2 if has_encoder else RATE  # An encoder's answer is already near.
+    optimizer = torch.optim.Adam([w], rate)
+    for step in track(range(steps + 1), f"Inverting in {domain}", steps + 1):
+        with torch.set_grad_enabled(step < steps):
             errors = distance(gan.render(w, domain), targets)
-            (w.grad,) = torch.autograd.grad(errors.sum(), w)
+            total = errors.sum()
         with torch.no_grad():
             best = torch.where((errors < least)[:, None, None], gan.styles(w), best)
             least = least.minimum(errors)
-        optimizer.step()
+        if step < steps:
+            # StyleGAN2's projector ramps up over a twentieth, and down over the last quarter.
+            ramp = min(1, 20 * (step + 1) / steps, 4 * (1 - step / steps))
+            optimizer.param_groups[0]["lr"] = rate * ramp
+            (w.grad,) = torch.autograd.grad(total, w)
+            optimizer.step()
     return best

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from polymorph.cli.drawing import run_sample
+from polymorph.cli.fit import run_fit
 from polymorph.cli.parsing import Parser, say
 from polymorph.cli.prepare import run_prepare
-from polymorph.cli.runs import run_fit, run_test
+from polymorph.cli.test import run_test
 
 
 def run_demo(argv: Sequence[str]) -> None:

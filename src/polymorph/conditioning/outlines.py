@@ -47,7 +47,7 @@ class Silhouette(Extractor):
 
 
 class Box(Silhouette):
-    """The object's bounding box, filled."""
+    """The bounding box of an object on a plain background, filled."""
 
     name = "box"
 

@@ -1,59 +1,27 @@
-"""`prepare`: convert pictures once, and write them as WebDataset shards."""
+"""`prepare`: from any source of pictures to a dataset, in a given folder or in the cache."""
 
 import hashlib
-import io
-import json
-import shutil
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import BinaryIO, Literal
+from typing import Literal
 
-import numpy as np
 from filelock import FileLock
-from PIL import Image
-from webdataset.writer import TarWriter
 
 from polymorph.architecture import check_resolution
 from polymorph.conditioning.conditioner import Conditioner
 from polymorph.conditioning.extractor import Extractor
 from polymorph.data import builtin, sources
-from polymorph.data.convert import Converted, Converter, in_parallel
+from polymorph.data.convert import Converter
 from polymorph.data.dataset import Dataset
 from polymorph.data.manifest import (
-    NAME,
-    SPLITS,
-    Manifest,
-    Shard,
-    Skipped,
-    Split,
     is_prepared,
-    shard_path,
 )
-from polymorph.data.sources import Collection, Source
+from polymorph.data.sources import Collection
+from polymorph.data.writer import DatasetWriter
 from polymorph.errors import PolymorphError
-from polymorph.files import cache_folder, sha256
-from polymorph.images import Crop, UnreadablePictureError, png_bytes
-from polymorph.progress import log, track
-
-HELD_OUT = 0.05
-SHARD_BYTES = 2**28
-
-
-@dataclass(frozen=True, slots=True)
-class _Sample:
-    """A converted picture that waits in the spool file for its place in the shards."""
-
-    digest: bytes
-    source: str
-    split: str
-    grey: bool
-    offset: int
-    sizes: tuple[int, ...]
+from polymorph.files import cache_folder
+from polymorph.images import Crop
 
 
 def prepare(
@@ -77,7 +45,7 @@ def prepare(
         else:
             collection = _collect(src, stack)
         converter = _converter(collection, size, crop, conditioning, device)
-        _Preparation(collection.select(), converter, channels).write(Path(out))
+        DatasetWriter(collection.select(), converter, channels).write(Path(out))
     return Dataset(out)
 
 
@@ -102,7 +70,7 @@ def prepared(
         with FileLock(out.with_suffix(".lock")):
             if not is_prepared(out):
                 converter = _converter(collection, size, crop, conditioning, "auto")
-                _Preparation(collection, converter, channels).write(out)
+                DatasetWriter(collection, converter, channels).write(out)
     return out
 
 
@@ -122,183 +90,3 @@ def _converter(
     if crop == "face" and conditioner and conditioner.own_maps:
         raise PolymorphError("Your own maps cannot follow --align face. Align the pictures first.")
     return Converter(size, crop, conditioner)
-
-
-class _Preparation:
-    """Converts into one spool file, since split and channels depend on all the pictures."""
-
-    def __init__(
-        self, collection: Collection, converter: Converter, channels: Literal[1, 3] | None
-    ) -> None:
-        self.collection, self.converter, self.channels = collection, converter, channels
-        self.specs = converter.conditioner.specs if converter.conditioner else ()
-        self.skipped: list[Skipped] = []
-        self.enlarged: Counter[str] = Counter()
-        self.nothing_found: Counter[str] = Counter()
-
-    def write(self, out: Path) -> None:
-        """`out` appears in one rename, once it is whole.
-
-        An empty folder that is already there may be a mount point. It is filled, manifest last.
-        """
-        out = out.resolve()
-        exists = out.exists()
-        partial, lock = (
-            (out if exists else out.parent) / f".{out.name}.{end}" for end in ("partial", "lock")
-        )
-        if exists and (out.is_file() or set(out.iterdir()) - {partial, lock}):
-            raise PolymorphError(f"{out} already exists. Choose another folder, or remove it.")
-        for domain, pictures in self.collection.domains.items():
-            log.info(f"{domain}: {len(pictures):,} pictures")
-        for stray in self.collection.strays:
-            self._skip(None, stray.name, "it is in no domain's folder")
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(lock):
-            shutil.rmtree(partial, ignore_errors=True)  # What a killed process left.
-            partial.mkdir()
-            try:
-                with TemporaryFile(dir=partial) as spool:
-                    manifest = self._write_shards(partial, spool)
-                manifest.write(partial)
-                if exists:
-                    for name in (*manifest.shards, NAME):
-                        (partial / name).rename(out / name)
-                else:
-                    partial.rename(out)
-            finally:
-                shutil.rmtree(partial, ignore_errors=True)
-        lock.unlink(missing_ok=True)
-        self._report(manifest, out)
-
-    def _write_shards(self, folder: Path, spool: BinaryIO) -> Manifest:
-        domains = {d: self._split(d, self._convert(d, spool)) for d in self.collection.domains}
-        grey = all(s.grey for splits in domains.values() for part in splits.values() for s in part)
-        channels = self.channels or (1 if grey else 3)
-        shards = {
-            domain: {
-                split: self._write_split(folder, domain, split, splits[split], spool, channels)
-                for split in SPLITS
-            }
-            for domain, splits in domains.items()
-        }
-        return Manifest(
-            size=self.converter.size,
-            channels=channels,
-            crop=self.converter.crop,
-            counts={
-                d: {split: len(splits[split]) for split in SPLITS} for d, splits in domains.items()
-            },
-            shards=shards,
-            conditioning=self.specs,
-            enlarged={domain: self.enlarged[domain] for domain in domains},
-            nothing_found={spec.name: self.nothing_found[spec.name] for spec in self.specs},
-            skipped=self.skipped,
-            origin=self.collection.origin,
-        )
-
-    def _convert(self, domain: str, spool: BinaryIO) -> list[_Sample]:
-        def work(source: Source) -> list[tuple[Converted, Image.Image, list[bytes]]] | str:
-            try:
-                results = self.converter.read(source)
-            except UnreadablePictureError as error:
-                return str(error)
-            pictures = [self._plainest(result.picture) for result in results]
-            return [
-                (result, picture, [png_bytes(each) for each in (picture, *result.planes)])
-                for result, picture in zip(results, pictures, strict=True)
-            ]
-
-        todo = self.collection.domains[domain]
-        outcomes = track(in_parallel(work, todo), f"Converting {domain}", len(todo))
-        samples = []
-        for outcome, source in zip(outcomes, todo, strict=True):
-            name = source.picture.name
-            if isinstance(outcome, str):
-                self._skip(domain, name, outcome)
-                continue
-            for result, picture, files in outcome:
-                self.enlarged[domain] += result.enlarged
-                if self.converter.conditioner:
-                    self.nothing_found.update(self.converter.conditioner.empty(result.planes))
-                digest = hashlib.sha256(picture.tobytes()).digest()
-                grey, sizes = picture.mode == "L", tuple(map(len, files))
-                samples.append(_Sample(digest, name, source.split, grey, spool.tell(), sizes))
-                spool.writelines(files)
-        return samples
-
-    def _plainest(self, picture: Image.Image) -> Image.Image:
-        """Grey if its pixels are, however the file stored them."""
-        pixels = np.atleast_3d(np.asarray(picture))
-        grey = self.channels == 1 or (pixels[..., 1:] == pixels[..., :1]).all()
-        return picture.convert("L") if grey else picture
-
-    def _split(self, domain: str, samples: list[_Sample]) -> dict[Split, list[_Sample]]:
-        """Split in the order of the pixels' hash, so that duplicates stay on one side."""
-        samples.sort(key=lambda sample: (sample.digest, sample.source))
-        train = [sample for sample in samples if sample.split == "train"]
-        trained_on = {sample.digest for sample in train}
-        val = []
-        for sample in samples:
-            if sample.split == "val" and sample.digest in trained_on:
-                self._skip(domain, sample.source, "it is held out, but equals a training picture")
-            elif sample.split == "val":
-                val.append(sample)
-        if len(trained_on) < (1 if val else 3):
-            raise PolymorphError(
-                f"The domain {domain!r} has {len(trained_on)} different readable pictures to "
-                "train on. It needs at least 3, since 2 are held out."
-            )
-        if not val:
-            wanted = max(2, round(HELD_OUT * len(train)))
-            for _, copies in groupby(train, key=lambda sample: sample.digest):
-                if len(val) >= wanted or len(trained_on) == 1:
-                    break
-                val.extend(copies)
-                trained_on.remove(val[-1].digest)
-            train = train[len(val) :]
-        return {"train": train, "val": val}
-
-    def _write_split(
-        self,
-        folder: Path,
-        domain: str,
-        split: Split,
-        samples: Sequence[_Sample],
-        spool: BinaryIO,
-        channels: int,
-    ) -> list[Shard]:
-        (folder / domain).mkdir(exist_ok=True)
-        # TarWriter sorts members by name, which puts these after "png" and in order.
-        planes = [f"z{i:03d}.png" for i in range(sum(len(spec.planes) for spec in self.specs))]
-        ends = np.cumsum([sum(sample.sizes) + 2048 for sample in samples])
-        shards: list[Shard] = []
-        for _, group in groupby(range(len(samples)), key=lambda i: ends[i] // SHARD_BYTES):
-            path, keys = shard_path(folder, domain, split, len(shards)), list(group)
-            images = hashlib.sha256()
-            with path.open("wb") as file, TarWriter(file, encoder=False, mtime=0) as tar:
-                for key in keys:
-                    sample = samples[key]
-                    spool.seek(sample.offset)
-                    picture, *maps = (spool.read(size) for size in sample.sizes)
-                    if sample.grey and channels == 3:
-                        picture = png_bytes(Image.open(io.BytesIO(picture)).convert("RGB"))
-                    images.update(picture)
-                    note = json.dumps({"source": sample.source}).encode()
-                    members = dict(zip(planes, maps, strict=True))
-                    tar.write({"__key__": f"{key:09d}", "png": picture, "json": note, **members})
-            shards.append(Shard(len(keys), sha256(path), images.hexdigest()))
-        return shards
-
-    def _skip(self, domain: str | None, source: str, reason: str) -> None:
-        self.skipped.append(Skipped(domain, source, reason))
-        log.warning(f"Skipped {source}: {reason}.")
-
-    def _report(self, manifest: Manifest, out: Path) -> None:
-        for domain, count in manifest.counts.items():
-            enlarged = self.enlarged[domain]
-            note = f", {enlarged:,} enlarged" if enlarged else ""
-            log.info(f"{domain}: {count['train']:,} to train on, {count['val']:,} held out{note}")
-        for name, count_empty in self.nothing_found.items():
-            log.warning(f"{name}: nothing was found in {count_empty:,} pictures.")
-        colour = "grey" if manifest.channels == 1 else "colour"
-        log.info(f"Prepared {out}: {manifest.size} px, {colour}, {len(self.skipped):,} skipped.")

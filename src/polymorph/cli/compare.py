@@ -1,0 +1,46 @@
+"""`polymorph compare`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from polymorph.cli.parsing import Parser, say
+from polymorph.errors import unknown
+
+
+def run_compare(argv: Sequence[str]) -> None:
+    parser = Parser("compare")
+    add = parser.add_argument
+    add("runs", nargs="+", metavar="RUN", help="runs that differ only in their seed are averaged")
+    add(
+        "--out",
+        type=Path,
+        default=Path("comparison"),
+        help="the folder for the tables and grid.png",
+    )
+    add(
+        "--format", choices=("text", "markdown", "csv"), default="text", help="of the printed table"
+    )
+    add("--metrics", help="such as distance,accuracy (default: all)")
+    add("--data.root", dest="root", metavar="DATA", help="test every run anew on these pictures")
+    parser.add_device()
+    args = parser.read(argv)
+
+    from polymorph import sheets
+    from polymorph.evaluation import comparison
+    from polymorph.evaluation.report import CRITERIA
+    from polymorph.files import write_text
+
+    metrics = args.metrics.split(",") if args.metrics else list(CRITERIA)
+    for metric in set(metrics) - set(CRITERIA):
+        raise unknown("metric", metric, CRITERIA)
+    methods = comparison.compare(args.runs, args.root, args.device)
+    table = comparison.table(methods, metrics)
+    write_text(args.out / "table.md", table.markdown() + "\n")
+    write_text(args.out / "table.csv", table.csv())
+    sheets.save(comparison.grid(methods), args.out / "grid.png")
+    say(getattr(table, args.format)().rstrip("\n"))
+    if args.format == "text":
+        for method in methods:
+            for finding in dict.fromkeys(f for report in method.reports for f in report.findings):
+                say(f"{method.name}: {finding}")
+        say(f"The tables and a grid of the same scenes are in {args.out}.")
