@@ -57,6 +57,8 @@ class Disturb(Callback):
         self.at = None
         if self.what == "nan":
             module.discriminators.nets[0].logit.bias.data.fill_(torch.nan)
+        elif self.what == "stop":  # As trainer.max_time does.
+            trainer.should_stop = True
         elif self.what == "memory":
             torch.empty(2**60, dtype=torch.uint8)
         elif self.what == "kill in save":

@@ -309,7 +309,12 @@ def test_every_preset_takes_a_step_and_its_model_loads(name, pictures):
         "--evaluation.every_kimg",
         "0",
     ]
-    cli(*words, *(["--data.conditioning", "landmarks,box"] if sensorium else []))
+    cli(
+        *words,
+        "--data.limit",
+        "{}",
+        *(["--data.conditioning", "landmarks,box"] if sensorium else []),
+    )
     model = polymorph.load("run")
     images = (
         model.translate(torch.rand(1, 3, 32, 32), to="bottle")
@@ -332,10 +337,8 @@ def test_bench_reports_speed_memory_and_cost(monkeypatch):
         )
 
 
-def test_a_time_limit_saves_and_does_not_pass_for_the_end(run, dataset):
-    assert "stopped early" in refused(
-        *tiny(dataset, "run", "--trainer.max_time", "00:00:00:00"), status=1
-    )
+def test_a_trainer_that_stops_early_saves_and_does_not_pass_for_the_end(run, dataset):
+    assert "stopped early" in refused(*tiny(dataset, "run", *disturb("stop", 1)), status=1)
     assert checkpoints()[-1].startswith("1-parent")
     cli(*tiny(dataset))
     assert same_weights("run", run)

@@ -46,7 +46,8 @@ def blemished(images: Tensor, rng: torch.Generator) -> Tensor:
         normal(rng, *images.shape[:2], 8, 8), images.shape[2:], mode="bilinear"
     )
     noise = blotch * blotches.to(images) + grain * normal(rng, *images.shape).to(images)
-    return images.lerp(smooth, blur) + 0.15 * noise
+    flawed: Tensor = images.lerp(smooth, blur) + 0.15 * noise
+    return flawed
 
 
 class DomainClassifier(nn.Module):
