@@ -23,5 +23,5 @@ evaluation:
   feature_size: 64
   samples: 900
   judge_steps: 50
-kimg: 2.4
+kimg: 12
 checkpoint_kimg: 2
