@@ -13,7 +13,8 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for link in re.findall(r"\]\((?!https?://)([^)]+)\)", page.read_text()):
+    prose = re.sub(r"`[^`\n]+`", "", page.read_text())
+    for link in re.findall(r"\]\((?!https?://)([^)]+)\)", prose):
         file, _, anchor = link.partition("#")
         target = page.parent / file if file else page
         assert target.exists(), link
