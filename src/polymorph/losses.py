@@ -31,11 +31,6 @@ def path_lengths(images: Tensor, ws: Tensor, direction: Tensor) -> Tensor:
     return (gradient.square().sum(dim=2).mean(dim=1) + 1e-12).sqrt()
 
 
-def colour_difference(images: Tensor, parent_images: Tensor) -> Tensor:
-    """How far the mean colour of each image is from its twin's in the parent domain (section 5)."""
-    return F.l1_loss(images.mean(dim=(2, 3)), parent_images.mean(dim=(2, 3)))
-
-
 def hinge(real_logits: Tensor, fake_logits: Tensor) -> Tensor:
     """The discriminator's loss of Sensorium's equation 2, as a quantity to minimise."""
     return F.relu(1 - real_logits).mean() + F.relu(1 + fake_logits).mean()

@@ -78,7 +78,7 @@ class ModelSettings:
         mixing: Probability of style mixing.
         average_kimg: Half-life of the averaged generator.
         weight_by_size: Weigh each domain's generator loss by its number of images.
-        colour_weight: Weight of the term that keeps a child's mean colour near the parent's.
+        colour_weight: Weight of the term that makes a child's mean colour follow its twin's.
         augment: Adaptive discriminator augmentation, with a strength for each domain.
         augment_target: The mean sign of real logits above which the strength rises.
         augment_max: The highest strength.

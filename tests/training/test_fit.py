@@ -255,6 +255,7 @@ def test_adding_a_domain_leaves_the_old_ones_bit_for_bit(run):
         "0",
         "--seed",
         "1",
+        "--model.colour_weight=1",
     ]
     for base in (run, run / "parent.safetensors"):
         cli(*words, "--add-to", base, "--out", base.stem)

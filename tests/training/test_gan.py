@@ -113,6 +113,17 @@ def test_domain_by_domain_gradients_equal_one_backward_pass(dataset, kind):
     )
 
 
+def test_the_colour_term_pulls_a_child_back_to_its_twin(dataset, run):
+    module = PolymorphicGANModule(dataset, settings(colour_weight=100), parent=run)
+    bias = module.generator.child("bottle").heads[-1].to_image.bias
+    bias.data = torch.tensor([1.0, -1.0, 1.0])
+    module.rng = stream(0)
+    for loss in module.generator_losses([Pass({"house": torch.zeros(8)}, 1.0)]):
+        loss.backward()
+    assert torch.equal(bias.grad.sign(), bias.detach())
+    assert bias.grad.abs().min() > 10
+
+
 def test_accumulated_passes_give_the_whole_batchs_gradient(dataset):
     def gradient(per_pass):
         module = PolymorphicGANModule(

@@ -79,11 +79,7 @@ def keep(report: Report, name: str | Path) -> Path | None:
 
 
 def _matching(dataset: Dataset, model: Model) -> Dataset:
-    if (dataset.size, dataset.channels) != (model.resolution, model.channels):
-        raise PolymorphError(
-            f"The model draws {model.resolution} px images with {model.channels} channels, and "
-            f"the data is {dataset.size} px with {dataset.channels}. Prepare it to match."
-        )
+    model.check_data(dataset.size, dataset.channels)
     shared = [domain for domain in model.domains if domain in dataset.domains]
     if not shared:
         raise PolymorphError(

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from polymorph.architecture import GANSpec
-from polymorph.errors import PolymorphError, unknown
-from polymorph.images import Crop
+from polymorph.errors import PolymorphError
+from polymorph.models.base import DomainModel
 from polymorph.models.samples import Samples
 from polymorph.nets.core import Core
 from polymorph.nets.encoder import Encoder
@@ -27,16 +27,13 @@ class Scene:
     merged: Tensor | None = None
 
 
-class Generator(nn.Module, ABC):
+class Generator(DomainModel, ABC):
     """Draws each of its domains from one latent. Images are `(B, C, H, W)` in about [-1, 1]."""
 
-    crop: Crop = "centre"  # How its training pictures were made square.
-
     def __init__(self, spec: GANSpec) -> None:
-        super().__init__()
         core = spec.core
-        self.spec, self.domains = spec, spec.domains
-        self.resolution, self.channels = core.resolution, core.channels
+        super().__init__(spec.domains, core.resolution, core.channels)
+        self.spec = spec
         self.z_dim, self.w_dim, self.num_ws = core.z_dim, core.w_dim, core.num_ws
         self.mapping = Mapping(core)
         self.core = Core(core)
@@ -74,11 +71,6 @@ class Generator(nn.Module, ABC):
     @property
     def mean_w(self) -> Tensor:
         return self.mapping.mean_w
-
-    def index(self, domain: str) -> int:
-        if domain not in self.domains:
-            raise unknown("domain", domain, self.domains)
-        return self.domains.index(domain)
 
     def latents(self, seeds: Iterable[int]) -> Tensor:
         """`z` `(B, z_dim)`. A seed gives the same latent in any batch and on any device."""
@@ -146,11 +138,6 @@ class Generator(nn.Module, ABC):
             {domain: torch.cat([p.morphs[domain] for p in parts]) for domain in self.domains},
             w,
         )
-
-    @property
-    def batch_size(self) -> int:
-        """How many scenes to draw at once, so that memory stays modest at any resolution."""
-        return max(1, min(64, 2**18 // self.resolution**2))
 
     def encode(self, images: Tensor, domain: str) -> Tensor:
         """`w` `(B, w_dim)` for a domain's images, from its encoder."""

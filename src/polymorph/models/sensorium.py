@@ -10,24 +10,22 @@ from polymorph.architecture import SensoriumSpec
 from polymorph.conditioning import maps
 from polymorph.conditioning.conditioner import Conditioner
 from polymorph.conditioning.extractor import Extractor
-from polymorph.errors import PolymorphError, unknown
-from polymorph.images import Crop
+from polymorph.errors import PolymorphError
+from polymorph.models.base import DomainModel
 from polymorph.nets.content import PYRAMID_LEVELS, ContentEncoder
 from polymorph.nets.spade import SpadeGenerator
 from polymorph.nets.style import StyleEncoder, VariationalEncoder
 from polymorph.sheets import to_picture, to_pixels
 
 
-class Sensorium(nn.Module):
+class Sensorium(DomainModel):
     """G(H(Φ(content)), F(style)) of section 3. Images are `(B, C, H, W)` in [-1, 1]."""
 
-    crop: Crop = "centre"  # How its training pictures were cut.
     bank: Tensor  # Styles of training pictures `(domains, bank_size, style_dim)`.
 
     def __init__(self, spec: SensoriumSpec) -> None:
-        super().__init__()
-        self.spec, self.domains = spec, spec.domains
-        self.resolution, self.channels = spec.resolution, spec.channels
+        super().__init__(spec.domains, spec.resolution, spec.channels)
+        self.spec = spec
         self.planes = maps.planes_of(spec.conditioning)
         self.stride = 2 ** (len(spec.widths) - 1)
         self._conditioner: Conditioner | None = None
@@ -50,15 +48,6 @@ class Sensorium(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.bank.device
-
-    @property
-    def batch_size(self) -> int:
-        return max(1, min(64, 2**18 // self.resolution**2))
-
-    def index(self, domain: str) -> int:
-        if domain not in self.domains:
-            raise unknown("domain", domain, self.domains)
-        return self.domains.index(domain)
 
     def use_extractors(self, *own: Extractor) -> None:
         """Supply the extractors of your own that the model was trained with."""

@@ -61,15 +61,6 @@ def generator_of(file: ModelFile, option: str) -> Generator:
     return file.model
 
 
-def check_fit(model: Generator, size: int, channels: int) -> None:
-    if (model.resolution, model.channels) != (size, channels):
-        raise PolymorphError(
-            f"The model draws {model.resolution} px images with {model.channels} channels, but the "
-            f"data's size is {size} px with {channels} channels. Prepare the data with "
-            f"--size {model.resolution} --channels {model.channels}."
-        )
-
-
 def from_scratch(
     settings: ModelSettings, domains: tuple[str, ...], size: int, channels: int
 ) -> Networks:

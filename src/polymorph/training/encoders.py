@@ -19,7 +19,7 @@ from polymorph.models.generator import Generator
 from polymorph.pretrained import LPIPS
 from polymorph.randomness import normal, seeded
 from polymorph.settings import ModelSettings
-from polymorph.training.assembly import check_fit, generator_of
+from polymorph.training.assembly import generator_of
 from polymorph.training.datamodule import MultiDomainDataModule
 from polymorph.training.module import Pass, StageModule, update_average
 
@@ -37,7 +37,7 @@ class EncoderModule(StageModule):
         super().__init__(data, settings, seed)
         base = read_any(add_to)
         old = generator_of(base, "--add-to")
-        check_fit(old, self.dataset.size, self.dataset.channels)
+        old.check_data(self.dataset.size, self.dataset.channels)
         with seeded(seed, "weights"):
             self.generator = _with_encoders(old, self.dataset.domains, settings.encoder_width)
         self.average = deepcopy(self.generator).requires_grad_(False).eval()

@@ -24,6 +24,7 @@ from polymorph.randomness import normal, seeded, uniform
 from polymorph.settings import ModelSettings
 from polymorph.training import assembly
 from polymorph.training.augmentation import AdaptiveAugmentation
+from polymorph.training.colour import ColourConsistency, some_of
 from polymorph.training.datamodule import MultiDomainDataModule
 from polymorph.training.module import Pass, StageModule, update_average
 
@@ -53,9 +54,7 @@ class PolymorphicGANModule(StageModule):
                 )
             else:
                 base = base if isinstance(base, ModelFile) else read_any(base)
-                assembly.check_fit(
-                    assembly.generator_of(base, "--parent"), dataset.size, dataset.channels
-                )
+                assembly.generator_of(base, "--parent").check_data(dataset.size, dataset.channels)
                 start = assembly.added_to if add_to else assembly.from_parent
                 nets = start(settings, dataset.domains, base)
         self.generator, self.discriminators = nets.generator, nets.discriminators
@@ -69,7 +68,18 @@ class PolymorphicGANModule(StageModule):
         by_size = settings.weight_by_size and self.generator.spec.kind == "polymorphic"
         self.weights = {d: n / max(counts.values()) if by_size else 1.0 for d, n in counts.items()}
         self.augment = AdaptiveAugmentation(counts, settings)
+        self.colour = ColourConsistency(self._examples()) if settings.colour_weight else None
         self.register_buffer("path_means", torch.zeros(len(self.domains)))
+
+    def _examples(self) -> dict[str, Tensor]:
+        """Images of the parent and the domains that learn. A parent with no data draws its own."""
+        parent, dataset = self.generator.domains[0], self.dataset
+        return {
+            domain: some_of(dataset.train(domain))
+            if domain in dataset.domains
+            else self.average.sample(range(64)).images[domain]
+            for domain in dict.fromkeys([parent, *self.domains])
+        }
 
     def train_on(self, passes: Sequence[Pass], batch_size: int) -> None:
         settings = self.settings
@@ -94,10 +104,10 @@ class PolymorphicGANModule(StageModule):
                 fakes = self.generator.draw(shared.scene, domain)
                 loss = losses.non_saturating(self.judge(fakes, domain))
                 loss = self.report(f"generator/{domain}", loss, part.share)
-                if self.settings.colour_weight and domain != self.generator.domains[0]:
+                if self.colour and domain != self.generator.domains[0]:
                     with torch.no_grad():
                         twins = self.generator.draw(scene, self.generator.domains[0])
-                    colour = losses.colour_difference(fakes, twins)
+                    colour = self.colour(fakes, domain, twins)
                     colour = self.report(f"colour/{domain}", colour, part.share)
                     loss = loss + self.settings.colour_weight * colour
                 yield loss * self.weights[domain]

@@ -14,7 +14,7 @@ from polymorph.evaluation.subject import data_of
 from polymorph.files import sha256
 from polymorph.progress import log
 from polymorph.settings import Settings
-from polymorph.training.assembly import check_fit, generator_of
+from polymorph.training.assembly import generator_of
 from polymorph.training.run import Checkpoint, Record, Run, differences
 
 # The model settings that decide which weights exist and which of them learn.
@@ -105,7 +105,7 @@ def _dataset(settings: Settings, base: ModelFile | None) -> Dataset:
         dataset = Dataset(folder, data.domains, data.limit)
     if base:
         model = generator_of(base, "--parent" if settings.parent else "--add-to")
-        check_fit(model, dataset.size, dataset.channels)
+        model.check_data(dataset.size, dataset.channels)
         dataset = dataset.with_domains(_domains_for(settings, model.domains, dataset.domains))
         if base.discriminators is None and settings.model.kind != "encoder":
             log.warning("The model has no discriminator, so training starts fresh ones.")

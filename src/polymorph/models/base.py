@@ -1,0 +1,35 @@
+"""What every model has: domains, and one size of image."""
+
+from torch import nn
+
+from polymorph.errors import PolymorphError, unknown
+from polymorph.images import Crop
+
+
+class DomainModel(nn.Module):
+    """Draws images `(B, channels, resolution, resolution)` in each of its `domains`."""
+
+    crop: Crop = "centre"  # How its training pictures were cut.
+
+    def __init__(self, domains: tuple[str, ...], resolution: int, channels: int) -> None:
+        super().__init__()
+        self.domains, self.resolution, self.channels = domains, resolution, channels
+
+    @property
+    def batch_size(self) -> int:
+        """How many images to draw at once, so that memory stays modest at any resolution."""
+        return max(1, min(64, 2**18 // self.resolution**2))
+
+    def index(self, domain: str) -> int:
+        if domain not in self.domains:
+            raise unknown("domain", domain, self.domains)
+        return self.domains.index(domain)
+
+    def check_data(self, size: int, channels: int) -> None:
+        """Refuse a dataset whose images are not of the kind that the model draws."""
+        if (self.resolution, self.channels) != (size, channels):
+            raise PolymorphError(
+                f"The model draws {self.resolution} px images with {self.channels} channels, but "
+                f"the data's size is {size} px with {channels} channels. Prepare the data with "
+                f"--size {self.resolution} --channels {self.channels}."
+            )
