@@ -18,6 +18,18 @@ def test_strength_decides_how_many_images_change(channels):
     assert unchanged(1.0) == 0
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_pictures_are_turned_over_only_above_half_strength(channels):
+    images = torch.linspace(-1, 1, 16).expand(400, channels, 16, 16)
+
+    def reversed_share(p):
+        columns = augment(images, torch.tensor(p), stream(0)).mean(dim=(1, 2))
+        return (columns[:, :8].sum(dim=1) > columns[:, 8:].sum(dim=1)).float().mean()
+
+    assert reversed_share(0.5) == 0
+    assert reversed_share(0.8) > 0.3
+
+
 def test_is_differentiable_twice():
     images = torch.randn(2, 3, 6, 6, dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradgradcheck(

@@ -1,6 +1,9 @@
 """Discriminator augmentation (Karras et al. 2020): one matrix for geometry, one for colour.
 
-Each transform applies with probability `p`, and all are differentiable twice in the images.
+Slight changes each apply with probability `p`. Drastic ones (flips, turns, negatives and any hue)
+join in from `p` = 1/2 on, with probability 2`p` - 1: a discriminator has to learn such pictures
+anew, which is worth its while only once the slight ones no longer stop it from overfitting. All
+are differentiable twice in the images.
 """
 
 import math
@@ -22,19 +25,24 @@ def mirror(images: Tensor, rng: torch.Generator) -> Tensor:
     return torch.where(uniform(rng, len(images), 1, 1, 1) < 0.5, images.flip(3), images)
 
 
-def _draws(count: int, batch: int, p: Tensor, rng: torch.Generator) -> tuple[Tensor, Tensor]:
-    """Normal and uniform numbers `(count, B, 2)` for each transform; zero where it is skipped."""
-    applied = uniform(rng, count, batch, 1) < p
-    return normal(rng, count, batch, 2) * applied, (uniform(rng, count, batch, 2) * 2 - 1) * applied
+def _slight(count: int, batch: int, p: Tensor, rng: torch.Generator) -> Tensor:
+    """Normal numbers `(count, B)`, a row for each transform, and zero where it is skipped."""
+    return normal(rng, count, batch) * (uniform(rng, count, batch) < p)
+
+
+def _drastic(count: int, batch: int, p: Tensor, rng: torch.Generator) -> Tensor:
+    """Likewise, but uniform in [-1, 1]."""
+    return (uniform(rng, count, batch) * 2 - 1) * (uniform(rng, count, batch) < 2 * p - 1)
 
 
 def _move(images: Tensor, p: Tensor, rng: torch.Generator) -> Tensor:
     batch, _, size, _ = images.shape
-    gaussian, flat = _draws(7, batch, p, rng)
-    flip = 1 - 2 * (flat[0, :, 0] > 0)
-    angle = (flat[1, :, 0] * 2).round() * (math.pi / 2) + flat[2, :, 0] * math.pi
-    zoom, stretch = 2 ** (0.2 * gaussian[3, :, 0]), 2 ** (0.2 * gaussian[4, :, 0])
-    shift = (flat[5] * size / 8).round() + gaussian[6] * size / 8
+    slight, drastic = _slight(7, batch, p, rng), _drastic(3, batch, p, rng)
+    flip = 1 - 2 * (drastic[0] > 0)
+    angle = 0.1 * slight[0] + (drastic[1] * 2).round() * (math.pi / 2) + drastic[2] * math.pi
+    zoom, stretch = 2 ** (0.1 * slight[1:3])
+    # Whole pixels shift an image without blurring it.
+    shift = ((slight[3:5] * size / 16).round() + slight[5:7] * size / 16).T
 
     cos, sin = angle.cos(), angle.sin()
     rotation = torch.stack([cos, -sin, sin, cos], dim=1).view(batch, 2, 2)
@@ -53,17 +61,16 @@ def _move(images: Tensor, p: Tensor, rng: torch.Generator) -> Tensor:
 
 def _recolour(images: Tensor, p: Tensor, rng: torch.Generator) -> Tensor:
     batch, channels = images.shape[:2]
-    gaussian, flat = _draws(5, batch, p, rng)
-    brightness = 0.2 * gaussian[0, :, :1, None]
-    contrast = 2 ** (0.5 * gaussian[1, :, :1, None])
-    invert = 1 - 2 * (flat[2, :, :1, None] > 0)
+    slight = _slight(4, batch, p, rng)[..., None, None]
+    drastic = _drastic(2, batch, p, rng)[..., None, None]
+    brightness, contrast = 0.1 * slight[0], 2 ** (0.25 * slight[1])
+    invert = 1 - 2 * (drastic[0] > 0)
     matrix = contrast * invert
     if channels == 3:
         # Split colour into the grey axis and the plane across it; hue turns that plane.
         eye = torch.eye(3, device=images.device)
         quarter_turn = (eye.roll(1, dims=0) - eye.roll(-1, dims=0)) / math.sqrt(3)
-        hue = flat[3, :, :1, None] * math.pi
-        saturation = 2 ** gaussian[4, :, :1, None]
+        hue, saturation = 0.2 * slight[2] + drastic[1] * math.pi, 2 ** (0.5 * slight[3])
         plane = hue.cos() * (eye - 1 / 3) + hue.sin() * quarter_turn
         matrix = contrast * (invert / 3 + saturation * plane)
     pixels = images.permute(0, 2, 3, 1).reshape(batch, -1, channels) + brightness
