@@ -10,13 +10,16 @@ model:
   mapping_layers: 2
   channel_base: 512
   channel_max: 64
+  morph_scale: 2
   morph_width: 32
+  head_ratio: 1
   lr: 0.005
   r1_weight: 0.1
   r1_every: 8
   path_weight: 0
   mixing: 0.5
   average_kimg: 5
+  colour_weight: 0.4
 evaluation:
   every_kimg: 40
   features: resnet18

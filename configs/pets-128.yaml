@@ -7,7 +7,9 @@ model:
   w_dim: 256
   channel_base: 8192
   channel_max: 256
+  morph_scale: 4
   morph_width: 128
+  head_ratio: 0.5
   lr: 0.0025
   r1_weight: 0.5
   r1_every: 16

@@ -9,9 +9,11 @@ model:
   mapping_layers: 2
   channel_base: 768
   channel_max: 64
+  morph_scale: 2
   morph_width: 32
-  lr: 0.008
-  r1_weight: 2
+  head_ratio: 1
+  lr: 0.006
+  r1_weight: 0.5
   r1_every: 8
   path_weight: 0
   mixing: 0.5
@@ -24,8 +26,8 @@ evaluation:
   samples: 2000
   fit_samples: 2000
   judge_steps: 60
-parent_kimg: 88
-kimg: 16
+parent_kimg: 240
+kimg: 40
 checkpoint_kimg: 8
 trainer:
   precision: 32-true  # Networks this small gain nothing from bf16.
