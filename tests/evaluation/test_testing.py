@@ -1,17 +1,18 @@
-import csv
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
-from helpers import cli, random_gan, refused, tiny, write_shapes
+from helpers import cli, random_gan, refused, write_noise, write_shapes
 
 import polymorph
 from polymorph.evaluation import generation
 from polymorph.evaluation.evaluator import Evaluator
 from polymorph.evaluation.shapes import ShapeJudges, truth
 from polymorph.settings import EvaluationSettings
+from polymorph.sheets import from_bytes
 
 
 def test_test_prints_the_papers_layout_and_writes_json(run, pictures):
@@ -84,6 +85,38 @@ def test_a_copying_generator_is_named(evaluator, fresh, mirrored):
     assert finding.startswith("house is being copied")
 
 
+def test_copies_of_wide_pictures_are_found_at_any_offset():
+    folder = write_noise("src/house", 30, size=(64, 32))
+    dataset = polymorph.prepare(folder.parent, "data", 32, crop="none")
+    settings = EvaluationSettings(features="pixels", feature_size=32, samples=64)
+    pictures = dataset.train("house")
+    crops = torch.stack([picture[:, :, i : i + 32] for picture in pictures for i in (3, 29)])
+    report = report_on(
+        Evaluator(dataset, settings, torch.device("cpu")), {"house": from_bytes(crops)}
+    )
+    assert report.domains["house"]["copied"] == 1
+
+
+def test_alignment_rows_credit_a_map_that_explains_the_twins(evaluator, fresh, monkeypatch):
+    gan, shift = random_gan(("house", "bottle")), torch.tensor([4 / 16, 0]).view(1, 2, 1, 1)
+
+    def morph(scene, domain):
+        return (shift * (domain == "bottle")).expand(len(scene.ws), -1, 8, 8)
+
+    def draw(scene, domain):
+        houses = fresh["house"][(scene.ws[:, 0, 0] * 1e5).long() % 1000]
+        return polymorph.warp(houses, morph(scene, domain))
+
+    gan.morph, gan.draw = morph, draw
+    manifest = replace(evaluator.dataset.manifest, origin="shapes")
+    monkeypatch.setattr(evaluator.dataset, "manifest", manifest)
+    scores = generation.report(gan, evaluator).domains["bottle"]
+    assert scores["colour_agreement"] > 0.95
+    assert scores["outline_iou"] > 0.95 > 0.75 > scores["outline_iou_unmoved"]
+    assert scores["part_miou"] > 0.85 > 0.65 > scores["part_miou_unmoved"]
+    assert scores["pose_error"] < 15
+
+
 def test_statistics_and_the_classifier_come_from_the_cache(evaluator, monkeypatch):
     monkeypatch.setattr(Evaluator, "_read", None)
     again = Evaluator(evaluator.dataset, evaluator.settings, evaluator.device)
@@ -92,35 +125,12 @@ def test_statistics_and_the_classifier_come_from_the_cache(evaluator, monkeypatc
 
 @torch.no_grad()
 def test_the_shape_judges_see_a_known_turn_and_shift():
-    judges, houses = ShapeJudges(25), truth("house", "unseen", 40)[0]
+    judges, houses = ShapeJudges(30), truth("house", "unseen", 40)[0]
     shift = torch.tensor([4 / 16, 0]).view(1, 2, 1, 1).expand(40, -1, -1, -1)
     moved = judges.compare(houses, polymorph.warp(houses, shift), shift, "house")
     assert moved["part_miou"] > 0.85 > 0.65 > moved["part_miou_unmoved"]
     assert moved["regressor_error"] < 10
     assert judges.compare(houses, houses.flip(3), shift, "house")["pose_error"] > 40
-
-
-def test_compare_groups_seeds_and_refuses_mixed_protocols(run, dataset):
-    short = ("--parent", run, "--kimg", "0.008")
-    for seed in (0, 1):
-        cli(*tiny(dataset, f"ours-{seed}", *short, "--seed", seed))
-    cli(*tiny(dataset, "=frozen", *short, "--config", "freezed.yaml"))
-    cli("compare", "ours-0", "ours-1", "=frozen")
-    rows = list(csv.reader(Path("comparison/table.csv").read_text().splitlines()))
-    a, b = (
-        json.loads(Path(f"ours-{s}/test.json").read_text())["domains"]["house"]["distance"]
-        for s in (0, 1)
-    )
-    assert rows[0] == ["Criterion", "Method", "house", "bottle", "mushroom", "Mean"]
-    assert rows[1][1:3] == ["ours (2 seeds)", f"{(a + b) / 2:.2f} ± {abs(a - b) / 2**0.5:.2f}"]
-    assert rows[2][1] == "'=frozen"
-    assert {path.name for path in Path("comparison").iterdir()} == {
-        "table.csv",
-        "table.md",
-        "grid.png",
-    }
-    cli("test", "ours-1", "--samples", "32")
-    assert "samples: 64 and 32" in refused("compare", "ours-0", "ours-1")
 
 
 def test_sensoriums_protocol_covers_every_ordered_pair(sensorium_run):

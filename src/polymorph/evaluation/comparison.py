@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean, stdev
@@ -58,7 +58,8 @@ def compare(
     groups: dict[str, list[str]] = {}
     for run in runs:
         groups.setdefault(_recipe(run), []).append(run)
-    return [Method(_name(group), group, [reports[r] for r in group]) for group in groups.values()]
+    named = zip(_names(list(groups.values())), groups.values(), strict=True)
+    return [Method(name, group, [reports[run] for run in group]) for name, group in named]
 
 
 def _report(run: str, root: str | None, device: str | torch.device) -> Report:
@@ -91,45 +92,71 @@ def _recipe(run: str) -> str:
         return run
     s = settings_of(run)
     model = replace(s.model, images_per_pass=None, memory_gb=None, compile=False)
-    # A run that trained its own parent is of one method with those that were given that parent.
     header = read_header(locate(run))
-    return repr(
-        (
-            header.gan,
-            header.sensorium,
-            model,
-            replace(s.data, root=None, workers=0),
-            s.kimg,
-            bool(s.add_to),
-        )
-    )
+    # A run that trained its own parent is of one method with those that were given that parent.
+    parent = folder / "parent.safetensors"
+    earlier = read_header(parent).notes["kimg"] if parent.is_file() else 0
+    lengths = (s.parent_kimg, round(header.notes["kimg"] - earlier, 3))
+    data = replace(s.data, root=None, workers=0)
+    return repr((header.gan, header.sensorium, model, data, lengths, bool(s.add_to)))
 
 
-def _name(runs: Sequence[str]) -> str:
-    names = [Path(run).resolve().name.removesuffix(".safetensors") for run in runs]
-    common = re.sub(r"[-_ ]*(seed)?[-_ ]*\d*$", "", names[0])
-    return names[0] if len(names) == 1 else f"{common or names[0]} ({len(names)} seeds)"
+def _names(groups: Sequence[Sequence[str]]) -> list[str]:
+    """A name for each group of runs, from as much of its path as tells it from the others."""
+    paths = [Path(runs[0]).resolve().parts for runs in groups]
+    for depth in range(1, max(map(len, paths)) + 1):
+        names = [
+            _name("/".join(parts[-depth:]), len(runs))
+            for parts, runs in zip(paths, groups, strict=True)
+        ]
+        if len(set(names)) == len(names):
+            return names
+    return [f"{runs[0]} ({len(runs)})" for runs in groups]
+
+
+def _name(path: str, seeds: int) -> str:
+    name = path.removesuffix(".safetensors")
+    common = re.sub(r"[-_ ]*(seed)?[-_ ]*\d*$", "", name)
+    return name if seeds == 1 else f"{common or name} ({seeds} seeds)"
 
 
 def table(methods: Sequence[Method], metrics: Sequence[str] = tuple(CRITERIA)) -> Table:
-    """A block for each criterion, with the mean and standard deviation over seeds."""
+    """A block for each criterion, with the mean and standard deviation over seeds.
+
+    The last column averages only the domains that every method draws.
+    """
     domains = list(dict.fromkeys(d for method in methods for d in method.reports[0].domains))
-    rows, heading = [], ""
+    shared = [d for d in domains if all(d in method.reports[0].domains for method in methods)]
+    labels, rows = _labels(methods[0].reports[0].protocol), []
     for metric in metrics:
-        label = CRITERIA[metric][0].format(**methods[0].reports[0].protocol)
-        # A sub-row such as "  unmoved" needs its heading, since blocks lie between them here.
-        heading = heading if label.startswith(" ") else re.split(r", | ↑| ↓", label)[0]
-        label = f"{heading}, {label.strip()}" if label.startswith(" ") else label
         for method in methods:
             by_seed = [
-                [r.domains.get(d, {}).get(metric, math.nan) for d in domains]
-                for r in method.reports
+                {d: scores[metric] for d, scores in report.domains.items() if metric in scores}
+                for report in method.reports
             ]
-            known = [[value for value in values if not math.isnan(value)] for values in by_seed]
-            if all(known):
-                columns = [*zip(*by_seed, strict=True), [fmean(values) for values in known]]
-                rows.append([label, method.name, *(_cell(metric, column) for column in columns)])
-    return Table(["Criterion", "Method", *domains, "Mean"], rows, labels=2)
+            if all(by_seed):
+                columns = [[values.get(d, math.nan) for values in by_seed] for d in domains]
+                columns.append([_mean(values.get(d) for d in shared) for values in by_seed])
+                rows.append([labels[metric], method.name, *(_cell(metric, c) for c in columns)])
+    mean = "Mean" if shared == domains or not shared else f"Mean of {', '.join(shared)}"
+    return Table(["Criterion", "Method", *domains, mean], rows, labels=2)
+
+
+def _labels(protocol: dict[str, Any]) -> dict[str, str]:
+    """A sub-row such as "  unmoved" takes its heading, since blocks lie between them here."""
+    labels, heading = {}, ""
+    for metric, (template, _) in CRITERIA.items():
+        label = template.format(**protocol)
+        if label.startswith(" "):
+            labels[metric] = f"{heading}, {label.strip()}"
+        else:
+            labels[metric], heading = label, re.split(r", | ↑| ↓", label)[0]
+    return labels
+
+
+def _mean(values: Iterable[float | None]) -> float:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else math.nan
 
 
 def _cell(metric: str, values: Sequence[float]) -> str:

@@ -1,6 +1,6 @@
 """Measures images against a dataset's real ones: distances and domain accuracy."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from polymorph.checkpoints.model_file import Model
 from polymorph.data.batches import draw
-from polymorph.data.dataset import Dataset, Pictures
+from polymorph.data.dataset import Dataset, Pictures, crop
 from polymorph.evaluation.cache import cached
 from polymorph.metrics import distances
 from polymorph.metrics.judges import DomainClassifier, blemished, teach
@@ -120,6 +120,24 @@ class Evaluator:
             )
         return self._reals[pictures.images_hash]
 
+    def training_views(self, domain: str) -> Iterator[Tensor]:
+        """In blocks, the uint8 thumbnails of all that training can show of a domain.
+
+        Pictures that are not square are cropped at random, so they count at every offset.
+        """
+        pictures, size = self.dataset.train(domain), self.dataset.size
+        if self.dataset.manifest.crop != "none":
+            yield self.reals(pictures)["thumbnail"]
+            return
+
+        def views(item: Tensor) -> Tensor:
+            offsets = 1 + (max(item.shape[1:]) - size) * 32 // size
+            crops = [crop(item, size, place) for place in torch.linspace(0, 1, offsets).tolist()]
+            return to_bytes(thumbnails(from_bytes(torch.stack(crops)[:, : pictures.channels])))
+
+        for block in torch.arange(len(pictures)).split(64):
+            yield torch.cat([views(pictures[i]) for i in block.tolist()])
+
     def reference(self, domain: str) -> Tensor:
         split = self.dataset.train if self.settings.reference == "train" else self.dataset.val
         return self.reals(split(domain))["features"]
@@ -172,7 +190,8 @@ class Evaluator:
             "reference": self.settings.reference,
             "real_counts": {domain: len(split(domain)) for domain in domains},
             "real_hashes": {domain: split(domain).images_hash for domain in domains},
-            "classifier": {"domains": self.classes, "steps": self.settings.judge_steps},
+            "classifier": {d: self.dataset.train(d).images_hash for d in self.classes},
+            "judge_steps": self.settings.judge_steps,
             "seed": self.seed,
         }
 

@@ -81,8 +81,9 @@ def _check_memory(
         for split in (evaluator.dataset.train, evaluator.dataset.val)
     )
     samples = sheets.to_bytes(samples)
-    distances, closest = neighbours.nearest_or_mirrored(samples, training)
-    usual, _ = neighbours.nearest_or_mirrored(held_out[:TWINS], training)
+    queries = torch.cat([samples, held_out[:TWINS]])
+    found, closest = neighbours.nearest_or_mirrored(queries, evaluator.training_views(domain))
+    distances, usual = found[: len(samples)], found[len(samples) :]
     typical = usual.median().clamp(min=1e-6)
     scores = result.domains[domain]
     scores["variety"] = neighbours.variety(training, samples)

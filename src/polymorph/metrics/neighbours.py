@@ -1,5 +1,7 @@
 """Metrics from nearest neighbours: precision, recall, coverage, variety and copying."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor
 
@@ -61,8 +63,15 @@ def variety(reals: Tensor, fakes: Tensor) -> float:
     return (fake / real.clamp(min=1e-6)).item()
 
 
-def nearest_or_mirrored(images: Tensor, training: Tensor) -> tuple[Tensor, Tensor]:
-    """The distance to the nearest training image or its mirror image, and that image."""
-    (plain, i), (mirrored, j) = nearest(images, training), nearest(images.flip(3), training)
-    closest = torch.where((mirrored < plain)[:, None, None, None], training[j].flip(3), training[i])
-    return plain.minimum(mirrored), closest
+def nearest_or_mirrored(images: Tensor, training: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
+    """The distance to the nearest training image or its mirror image, and that image.
+
+    The training images come in blocks, so that they need not all be in memory.
+    """
+    least, closest = torch.full((len(images),), torch.inf), torch.empty_like(images)
+    for block in training:
+        for keys in (block, block.flip(3)):
+            distances, indices = nearest(images, keys)
+            nearer = distances < least
+            least[nearer], closest[nearer] = distances[nearer], keys[indices[nearer]]
+    return least, closest
