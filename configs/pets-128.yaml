@@ -21,3 +21,5 @@ evaluation:
 parent_kimg: 1500
 kimg: 300
 checkpoint_kimg: 50
+trainer:
+  precision: auto

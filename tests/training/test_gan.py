@@ -104,7 +104,7 @@ def test_domain_by_domain_gradients_equal_one_backward_pass(dataset, kind):
     scene = module.random_scene(4)
     sizes = {"house": 1, "bottle": 10 / 38, "mushroom": 22 / 38}
     total = sum(
-        (size if kind == "polymorphic" else 1)
+        (1 if kind == "separate" else size)
         * losses.non_saturating(module.judge(module.generator.draw(scene, d), d))
         for d, size in sizes.items()
     )

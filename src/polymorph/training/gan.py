@@ -65,7 +65,7 @@ class PolymorphicGANModule(StageModule):
         self.average.crop = base.model.crop if base and add_to else dataset.manifest.crop
         counts = {domain: dataset.counts[domain] for domain in self.domains}
         # Domains that share no weights gain nothing from being weighed against each other.
-        by_size = settings.weight_by_size and self.generator.spec.kind == "polymorphic"
+        by_size = settings.weight_by_size and self.generator.spec.kind != "separate"
         self.weights = {d: n / max(counts.values()) if by_size else 1.0 for d, n in counts.items()}
         self.augment = AdaptiveAugmentation(counts, settings)
         self.colour = ColourConsistency(self._examples()) if settings.colour_weight else None

@@ -1,0 +1,3 @@
+# Ablation: no colour-consistency term.
+model:
+  colour_weight: 0
