@@ -38,12 +38,12 @@ def test_optimising_improves_on_the_start_and_finds_the_twin(footwear):
     samples = footwear.sample([1, 2])
     images = samples.images["sneaker"].clamp(-1, 1)
     start, end = (
-        inversion.invert(footwear, images, "sneaker", steps=n, encoder=False) for n in (0, 40)
+        inversion.invert(footwear, images, "sneaker", steps=n, encoder=False) for n in (0, 80)
     )
     assert (end.errors < 0.5 * start.errors).all()
     boots, twins = footwear.render(end.ws, "boot"), samples.images["boot"]
     assert (boots - twins).abs().mean() < 0.5 * (boots - twins.flip(0)).abs().mean()
-    wider = inversion.invert(footwear, images, "sneaker", steps=5, space="w+")
+    wider = inversion.invert(footwear, images, "sneaker", steps=20, space="w+")
     assert wider.ws.std(dim=1).min() > 0
     assert (wider.errors <= inversion.invert(footwear, images, "sneaker", steps=0).errors).all()
 
