@@ -15,7 +15,7 @@ $(RESULTS): .venv/installed-extras
 
 # The experiments on one dataset share its parent.
 $(R)/parents/%/parent.safetensors: | .venv/installed-extras
-	$(FIT) --config $*.yaml $(PARENT_DATA) --kimg 0 --out $(@D)
+	$(FIT) --config $*.yaml $(PARENT_OPTIONS) --kimg 0 --out $(@D)
 
 results-footwear: $(PARENT)
 	$(FROM_PARENT) --out $(R)/footwear
@@ -38,6 +38,7 @@ results-baselines: $(PARENT)
 	cp $(R)/compared/baselines/grid.png $(FIGURES)/baselines.png
 
 SHAPES := $(FIT) --config shapes.yaml --parent $(R)/parents/shapes/parent.safetensors --kimg 40
+results-shapes: PARENT_OPTIONS = --parent-kimg 100
 results-shapes: $(R)/parents/shapes/parent.safetensors
 	$(SHAPES) --out $(R)/shapes/ours
 	$(SHAPES) --config freezed.yaml --out $(R)/shapes/freezed
@@ -53,7 +54,7 @@ results-scarce: $(PARENT)
 	$(POLYMORPH) compare $(R)/scarce/* --out $(R)/compared/scarce
 	cp $(R)/compared/scarce/grid.png $(FIGURES)/scarce.png
 
-results-pets: PARENT_DATA = --data.root $(AFHQ)
+results-pets: PARENT_OPTIONS = --data.root $(AFHQ)
 results-pets: $(R)/parents/pets/parent.safetensors
 	$(FIT) --config pets.yaml --data.root $(AFHQ) --parent $< --out $(R)/pets
 	$(POLYMORPH) test $(R)/pets --picture $(FIGURES)/pets-nearest.png
