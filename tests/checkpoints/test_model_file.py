@@ -9,9 +9,6 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import polymorph
-from polymorph.data.dataset import Dataset
-
-FIXTURES = ROOT / "tests" / "fixtures" / "format-1"
 
 
 def test_a_saved_model_draws_the_same(gan, gan_file):
@@ -87,23 +84,3 @@ def test_loading_needs_no_lightning():
 def test_shipped_models_are_small_and_whole(name):
     assert (ROOT / "src/polymorph/shipped" / f"{name}.safetensors").stat().st_size < 10e6
     assert list(polymorph.load_discriminators(name)) == ["sneaker", "sandal", "boot"]
-
-
-def test_files_of_format_1_open():
-    """These fixtures are never rewritten."""
-    expected = load_file(FIXTURES / "expected.safetensors")
-    dataset = Dataset(FIXTURES / "dataset")
-    dataset.verify()
-    images = dataset.train("house").images()
-    assert torch.equal(images, expected["images"])
-    gan = polymorph.load(FIXTURES / "gan.safetensors")
-    found = {
-        "encoded": gan.encode(images, "house"),
-        "sample": gan.sample([0, 1], 0.7).images["bottle"],
-        "logits": polymorph.load_discriminators(FIXTURES / "gan.safetensors")["bottle"](images),
-        "translation": polymorph.load(FIXTURES / "sensorium.safetensors").translate(
-            images, to="bottle"
-        ),
-    }
-    for name, tensor in found.items():
-        torch.testing.assert_close(tensor, expected[name], atol=1e-3, rtol=1e-3)

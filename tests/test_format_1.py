@@ -1,0 +1,80 @@
+"""What the first release stored opens in every later one. These fixtures are never rewritten."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import ROOT, cli, pixels
+from safetensors.torch import load_file
+
+import polymorph
+from polymorph import sheets
+from polymorph.checkpoints.model_file import read_header
+from polymorph.data import shapes
+from polymorph.data.dataset import Dataset
+
+FIXTURES = ROOT / "tests" / "fixtures" / "format-1"
+
+
+@pytest.fixture(autouse=True)
+def copied(isolated):
+    shutil.copytree(FIXTURES, ".", dirs_exist_ok=True)
+
+
+def extend(run, kimg):
+    return cli("fit", "--config", f"{run}/config.yaml", "--kimg", kimg)
+
+
+def test_a_dataset_and_models_open():
+    expected = load_file("expected.safetensors")
+    dataset = Dataset("dataset")
+    dataset.verify()
+    images = dataset.train("house").images()
+    assert torch.equal(images, expected["images"])
+    gan = polymorph.load("gan.safetensors")
+    found = {
+        "encoded": gan.encode(images, "house"),
+        "sample": gan.sample([0, 1], 0.7).images["bottle"],
+        "logits": polymorph.load_discriminators("gan.safetensors")["bottle"](images),
+        "translation": polymorph.load("sensorium.safetensors").translate(images, to="bottle"),
+    }
+    for name, tensor in found.items():
+        torch.testing.assert_close(tensor, expected[name], atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("run", ["gan-run", "sensorium-run", "encoder-run"])
+def test_a_run_continues_with_its_weights_and_its_optimisers(run):
+    def newest():
+        return torch.load(max(Path(run, "checkpoints").glob("*.ckpt")), weights_only=True)
+
+    before, kimg = newest(), read_header(Path(run, "model.safetensors")).notes["kimg"]
+    assert "already finished" in extend(run, 0.016)
+    assert "Continuing from" in extend(run, 0.024)
+    after = newest()
+    assert read_header(Path(run, "model.safetensors")).notes["kimg"] == pytest.approx(kimg + 0.008)
+    steps = [saved["optimizer_states"][0]["state"][0]["step"] for saved in (before, after)]
+    assert steps[0] < steps[1] <= steps[0] + 4
+    names = [name for name in before["state_dict"] if name.startswith("generator.")]
+    moved = max((after["state_dict"][n] - before["state_dict"][n]).abs().max() for n in names)
+    assert 0 < moved < 0.2
+
+
+def test_a_run_can_be_tested():
+    assert "FD-pixels" in cli("test", "gan-run")
+
+
+def test_saved_directions_apply_to_saved_latents():
+    saved = ["--directions", "directions.json", "--latents", "latents.safetensors"]
+    cli("edit", "gan-run", "out", "--direction", "first", *saved)
+    expected = load_file("expected-edit.safetensors")["edited"]
+    for name, image in zip(("bottle", "house"), expected, strict=True):
+        assert abs(pixels(f"out/bottle/{name}.png") - sheets.to_picture(image)).max() <= 1
+
+
+@pytest.mark.hub
+def test_saved_latents_are_reused(monkeypatch):
+    monkeypatch.setattr("polymorph.apps.translation.invert", lambda *_, **__: pytest.fail())
+    shapes.draw("house", "val", 0).picture.save("house.png")
+    cli("translate", "gan-run", "house.png", "out", "--latents", "latents.safetensors")
+    assert Path("out/bottle/house.png").exists()
