@@ -20,7 +20,7 @@ $(R)/parents/%/parent.safetensors: | .venv/installed-extras
 results-footwear: $(PARENT)
 	$(FROM_PARENT) --out $(R)/footwear
 	$(POLYMORPH) test $(R)/footwear
-	$(PY) tests/benchmarks/covering.py $(R)/footwear
+	$(PY) benchmarks/covering.py $(R)/footwear
 	$(POLYMORPH) sample $(R)/footwear $(R)/samples --seeds 0-9
 	cp $(R)/samples/grid.png $(FIGURES)/footwear.png
 
@@ -44,7 +44,7 @@ results-shapes: $(R)/parents/shapes/parent.safetensors
 	$(SHAPES) --config freezed.yaml --out $(R)/shapes/freezed
 	$(POLYMORPH) compare $(R)/shapes/* --out $(R)/compared/shapes
 	cp $(R)/compared/shapes/grid.png $(FIGURES)/shapes.png
-	$(PY) tests/benchmarks/labels.py $(R)/shapes/ours $(FIGURES)/shapes-masks.png
+	$(PY) benchmarks/labels.py $(R)/shapes/ours $(FIGURES)/shapes-masks.png
 
 SCARCE := --config scarce-sandals.yaml --kimg 24
 results-scarce: $(PARENT)
@@ -71,10 +71,10 @@ $(SHIPPED): | $(PARENT)
 
 results-applications: $(SHIPPED)
 	$(POLYMORPH) test $(SHIPPED) --translations 200
-	$(PY) tests/benchmarks/translation.py $(SHIPPED) footwear-sensorium $(FIGURES)/both.png
+	$(PY) benchmarks/translation.py $(SHIPPED) footwear-sensorium $(FIGURES)/both.png
 	$(FOOTWEAR) --add-to $(SHIPPED) --data.root builtin:bags --data.domains bag --kimg 16 --out $(R)/bags
 	$(POLYMORPH) test $(R)/bags --data.root builtin:footwear+bags --samples 500 --translations 0 --evaluation.judge_steps 60
-	$(PY) tests/benchmarks/figures.py $(SHIPPED) $(R)/bags footwear-sensorium $(FIGURES)
+	$(PY) benchmarks/figures.py $(SHIPPED) $(R)/bags footwear-sensorium $(FIGURES)
 
 results-sensorium:
 	$(FIT) --config footwear-sensorium.yaml
