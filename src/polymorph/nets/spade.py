@@ -49,8 +49,10 @@ class SpadeBlock(nn.Module):
         )
 
     def forward(self, x: Tensor, guide: Tensor, style: Tensor) -> Tensor:
-        shrinks = guide.shape[2] > x.shape[2]
-        guide = F.interpolate(guide, x.shape[2:], mode="area" if shrinks else "bilinear")
+        if (factor := guide.shape[2] // x.shape[2]) > 1:
+            guide = F.avg_pool2d(guide, factor)  # Unlike mode="area", it is deterministic on a GPU.
+        else:
+            guide = F.interpolate(guide, x.shape[2:], mode="bilinear")
         y = x
         for injection, conv in zip(self.injections, self.convs, strict=True):
             y = conv(F.leaky_relu(injection(y, guide, style), 0.2))
