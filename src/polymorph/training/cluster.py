@@ -81,6 +81,10 @@ class Cluster:
         for message in _NOISE:
             warnings.filterwarnings("ignore", message)
         self.options = _instantiate(options)
+        if ":" in (accelerator := str(self.options.get("accelerator"))):  # Such as cuda:1.
+            device = hardware.pick_device(accelerator)
+            chosen = [device.index] if device.type == "cuda" else 1
+            self.options |= {"accelerator": device.type, "devices": chosen}
         strategy = self.options.get("strategy", "auto")
         if strategy not in ("auto", "ddp", "ddp_find_unused_parameters_true"):
             raise PolymorphError(f"fit scales out with trainer.strategy ddp, not {strategy}.")
