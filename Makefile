@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 POLYMORPH ?= $(BIN)/polymorph
 
-.PHONY: demo test test-release lint
+.PHONY: demo test test-gpu test-release lint
 
 demo: .venv/installed
 	$(POLYMORPH) demo
 
 test: .venv/installed-extras
-	$(BIN)/pytest -n 2 -m "not release"
+	$(BIN)/pytest -n 2 -m "not release and not gpu"
+
+test-gpu: .venv/installed-extras
+	$(BIN)/pytest -n 4 -m gpu tests/gpu
 
 # The wheel in a clean environment, the README, the notebook, and the studio in Chromium.
 test-release: .venv/installed-extras

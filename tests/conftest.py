@@ -16,6 +16,8 @@ os.environ["PYTHONPATH"] = str(Path(__file__).parent)  # For spies in subprocess
 def pytest_runtest_setup(item):
     if item.get_closest_marker("reference") and not REFERENCE.is_dir():
         pytest.skip("the reference files are not beside this checkout")
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,0 +1,161 @@
+"""The product on a real GPU: `make test-gpu`. Nothing here downloads weights."""
+
+import json
+import warnings
+from copy import deepcopy
+from pathlib import Path
+
+import lightning
+import pytest
+import spies
+import timm
+import torch
+from helpers import cli, pixels, random_gan, refused, same_weights, shaken
+
+import polymorph
+from polymorph import losses
+from polymorph.apps.masks import mask_picture
+from polymorph.architecture import DiscriminatorSpec
+from polymorph.nets.discriminator import Discriminator
+from polymorph.ops.convolution import gradient_penalty
+from polymorph.training import MultiDomainDataModule
+from polymorph.training.stages import build_module
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(autouse=True)
+def random_backbones(monkeypatch):
+    create = timm.create_model
+    monkeypatch.setattr(
+        timm,
+        "create_model",
+        lambda name, **options: create(name, **options | {"pretrained": False}),
+    )
+
+
+@pytest.fixture(autouse=True)
+def usual_kernels():
+    """Lightning's `deterministic` and `benchmark` outlast their Trainer."""
+    yield
+    torch.use_deterministic_algorithms(False)
+    torch.backends.cudnn.benchmark = False
+
+
+def fit(config, pictures, out="run", *more):
+    quick = ["--trainer.devices", "1", "--trainer.benchmark", "false"]
+    return ["fit", "--config", config, "--data.root", pictures, "--out", out, *quick, *more]
+
+
+def test_pictures_and_second_derivatives_equal_the_cpus():
+    gan = random_gan().double()
+    critic = shaken(Discriminator(DiscriminatorSpec(gan.spec.core.widths, 3))).double()
+    ws, direction = torch.randn(4, gan.num_ws, gan.w_dim).double(), torch.randn(4, 3, 32, 32)
+
+    def on(device):
+        g, d, styles = deepcopy(gan).to(device), deepcopy(critic).to(device), ws.to(device)
+        with gradient_penalty():
+            images = g.render(styles.requires_grad_(), "bottle")
+            lengths = losses.path_lengths(images, styles, direction.to(device))
+            reals = images.detach().requires_grad_()
+            penalty = losses.r1(d(reals), reals)
+        weights = [*g.parameters(), *d.parameters()]
+        total = lengths.sum() + penalty + d(g.render(styles, "bottle")).sum()
+        with torch.no_grad():
+            drawn = g.render(styles, "mushroom")
+        return images, drawn, torch.autograd.grad(total, weights, materialize_grads=True)
+
+    torch.testing.assert_close(on("cuda"), on("cpu"), atol=1e-4, rtol=1e-4, check_device=False)
+
+
+@pytest.mark.parametrize("precision", ["32", "bf16"])
+@pytest.mark.parametrize(
+    "configs",
+    [
+        "tiny",
+        "tiny conditional-finetuned",
+        "tiny freezed",
+        "tiny-sensorium",
+        "tiny-sensorium ablation-b",
+    ],
+)
+def test_fit_and_test(pictures, configs, precision):
+    first, *overlays = configs.split()
+    more = [word for name in overlays for word in ("--config", name)]
+    assert "cuda" in cli(*fit(first, pictures, "run", *more, "--trainer.precision", precision))
+    cli("test", "run", "--features", "resnet18", "--json", "figures.json")
+    assert json.loads(Path("figures.json").read_text())["domains"]["bottle"]["distance"] > 0
+
+
+@pytest.mark.parametrize("config", ["tiny", "tiny-sensorium"])
+def test_a_deterministic_run_continues_bit_for_bit(pictures, config):
+    exact = ["--trainer.deterministic", "true", "--evaluation.every_kimg", "0"]
+    cli(*fit(config, pictures, "whole", *exact))
+    stop = spies.option("Disturb", what="SIGTERM", domains=3, step=3)
+    refused(*fit(config, pictures, "run", *exact, *stop), status=143)
+    cli(*fit(config, pictures, "run", *exact))
+    assert same_weights("run", "whole")
+
+
+def test_a_run_moves_between_the_cpu_and_a_numbered_gpu(pictures):
+    words = ["fit", "--config", "tiny", "--data.root", pictures, "--trainer.benchmark", "false"]
+    for device, kimg in (("cpu", 0.008), ("cuda:0", 0.016), ("cpu", 0.024)):
+        printed = cli(*words, "--device", device, "--kimg", kimg)
+        assert f"1 process, {device.partition(':')[0]}" in printed
+    assert "Continuing" in printed
+
+
+@pytest.mark.parametrize(
+    ("config", "options"),
+    [
+        ("tiny", {"model.colour_weight": 1}),
+        ("tiny-sensorium", {"model.vgg": "vgg16", "model.vgg_layers": 2}),
+    ],
+)
+def test_no_step_waits_for_the_device(pictures, config, options):
+    class Strict(lightning.Callback):
+        def on_train_batch_start(self, trainer, *rest):
+            with warnings.catch_warnings(action="ignore"):  # That the mode is a prototype.
+                torch.cuda.set_sync_debug_mode("error" if trainer.global_step else "default")
+
+        def on_train_batch_end(self, *rest):
+            torch.cuda.set_sync_debug_mode("default")
+
+    settings = polymorph.read_settings([config], {"model.mirror": True, **options})
+    dataset = polymorph.prepare(pictures, "data", 32, conditioning=["landmarks"])
+    module = build_module(settings, dataset)
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    trainer = lightning.Trainer(
+        devices=1, precision="bf16-mixed", max_steps=5, callbacks=[Strict()], **quiet
+    )
+    try:
+        trainer.fit(module, MultiDomainDataModule(dataset, batch_size=4))
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert module.steps == 5
+
+
+def test_encoders_and_an_added_domain(pictures):
+    cli(*fit("tiny", pictures, "two", "--data.domains", "[house,bottle]"))
+    cli(*fit("tiny", pictures, "three", "--add-to", "two", "--model.colour_weight", "1"))
+    cli(*fit("encoder", pictures, "encoded", "--add-to", "three", "--kimg", "0.016"))
+    assert polymorph.load("encoded").spec.encoders == ("house", "bottle", "mushroom")
+    assert "Translations" in cli("test", "encoded", "--data.root", pictures)
+
+
+def test_commands_draw_what_they_draw_on_a_cpu():
+    Path("painted").mkdir()
+    for seed in range(2):
+        mask_picture((torch.arange(32) > 15).expand(32, -1)).save(f"painted/{seed}.png")
+    for out in ("cpu", "cuda"):
+        shoes, device = "cpu/samples/boot", ["--device", out]
+        cli("sample", "footwear", f"{out}/samples", "--nudge", "0.5,0.5,0,0.1", *device)
+        cli("interpolate", "footwear", f"{out}/strip.png", "--from", "sandal", *device)
+        cli("edit", "footwear", f"{out}/edits", "--direction", "0", *device)
+        cli("masks", "footwear", f"{out}/masks", "--painted", "painted", "--seeds", "0-3", *device)
+        cli("translate", "footwear", shoes, f"{out}/gan", "--from", "boot", "--steps", "0", *device)
+        cli("translate", "footwear-sensorium", shoes, f"{out}/sensorium", "--style", shoes, *device)
+    sheets = ("samples/grid", "strip", "edits/grid", "masks/grid")
+    for name in (*sheets, "gan/sandal/0", "sensorium/boot/0"):
+        assert abs(pixels(f"cpu/{name}.png") - pixels(f"cuda/{name}.png")).mean() < 1, name
+    assert "8 pictures" in cli("translate", "footwear", shoes, "found", "--style", shoes)
