@@ -1,4 +1,4 @@
-"""StyleGAN2's filtered resampling, as depthwise convolutions."""
+"""StyleGAN2's filtered resampling, as grouped convolutions."""
 
 from typing import Literal
 
@@ -6,6 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from polymorph.ops.convolution import convolve
+
+# cuDNN has no quick kernel for a depthwise 4×4 filter on channels-last tensors. Filtering so many
+# channels together, with zeros between them, is ten times as fast on an H100.
+CUDA_GROUPS = (32, 8, 1)
 
 
 class LowPass(nn.Module):
@@ -25,17 +29,20 @@ class LowPass(nn.Module):
         taps = torch.tensor([1.0, 3.0, 3.0, 1.0], device="cpu") / 8
         # Three in four pixels of an upsampled image start as zeros.
         kernel = taps.outer(taps) * gain * (4 if resample == "up" else 1)
-        self.register_buffer("kernel", kernel, persistent=False)
+        diagonal = torch.eye(CUDA_GROUPS[0], device="cpu")[:, :, None, None]
+        self.register_buffer("kernel", diagonal * kernel, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
         dtype = x.dtype
         if self.resample and dtype == torch.bfloat16 and x.is_cpu:
             x = x.float()  # oneDNN has no quick bf16 gradient for a strided depthwise filter.
+        width = max([n for n in CUDA_GROUPS if x.shape[1] % n == 0]) if x.is_cuda else 1
+        groups = x.shape[1] // width
         return convolve(
             x,
-            self.kernel.repeat(x.shape[1], 1, 1, 1),
+            self.kernel[:width, :width].repeat(groups, 1, 1, 1),
             stride=2 if self.resample else 1,
             padding=self.padding,
-            groups=x.shape[1],
+            groups=groups,
             transposed=self.resample == "up",
         ).to(dtype)
