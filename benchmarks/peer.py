@@ -1,6 +1,7 @@
-"""Time our StyleGAN2 against NVIDIA's, alternately, with equal architecture, precision and threads.
+"""Time our StyleGAN2 against NVIDIA's, alternately, with equal architecture and threads.
 
-Give the path of a checkout of NVlabs/stylegan3 that lies outside this project.
+Give the path of a working checkout of NVlabs/stylegan3 that lies outside this project. On a CPU
+both run in fp32. On a GPU the peer runs its own CUDA kernels, and each trains in its usual 16 bits.
 """
 
 import argparse
@@ -24,7 +25,8 @@ from polymorph.training.cluster import synchronize
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("checkout")
-parser.add_argument("work", choices=["sampling", "compiled", "training"])
+parser.add_argument("works", nargs="+", choices=["sampling", "training"])
+parser.add_argument("--compile", action="store_true", help="also time ours with torch.compile")
 parser.add_argument("--device", type=pick_device, default="auto")
 parser.add_argument("--rounds", type=int, default=5)
 args = parser.parse_args()
@@ -32,23 +34,28 @@ sys.path.insert(0, args.checkout)
 from training import loss as peer_loss  # noqa: E402
 from training import networks_stylegan2 as peer  # noqa: E402
 
+ON_GPU = args.device.type == "cuda"
+torch.backends.cudnn.benchmark = True
 
-def timed(work):
+
+def timed(work, repeats=1):
     synchronize(args.device)
     start = time.perf_counter()
-    work()
+    for _ in range(repeats):
+        work()
     synchronize(args.device)
-    return time.perf_counter() - start
+    return (time.perf_counter() - start) / repeats
 
 
-def peer_networks(size, settings):
-    shape = {
-        "img_resolution": size,
-        "img_channels": 3,
-        "c_dim": 0,
-        "num_fp16_res": 0,
-        "conv_clamp": None,
-    }
+def show(work, compiled, ours, theirs):
+    work += ", compiled" * compiled
+    rates = f"ours {ours:.4g} images/s, peer {theirs:.4g}, {ours / theirs:.2f} ×"
+    print(f"{describe(args.device)}, {work}: {rates}", flush=True)
+
+
+def peer_networks(size, settings, half):
+    shape = {"img_resolution": size, "img_channels": 3, "c_dim": 0}
+    shape |= {"num_fp16_res": 4 if half else 0, "conv_clamp": 256 if half else None}
     shape |= {"channel_base": settings.channel_base, "channel_max": settings.channel_max}
     generator = peer.Generator(
         z_dim=512, w_dim=512, fused_modconv_default="inference_only", **shape
@@ -57,29 +64,34 @@ def peer_networks(size, settings):
 
 
 @torch.no_grad()
-def sampling():
-    settings = ModelSettings(channel_base=16384)
-    theirs = peer_networks(256, settings)[0].eval()
+def sampling(half, compiled):
+    settings, batch = ModelSettings(channel_base=16384), 32 if ON_GPU else 4
+    theirs = peer_networks(256, settings, half)[0].eval()
     ours = PolymorphicGAN(gan_spec(settings, ("a",), 256, 3)).to(args.device).eval()
-    if args.work == "compiled":
+    ours.core.activation_dtype = torch.bfloat16 if half else None
+    if compiled:
         ours.core.compile()
-    z = torch.randn(4, 512, device=args.device)
+    z = torch.randn(batch, 512, device=args.device)
     works = {
         "ours": lambda: ours.render(ours.map(z), "a"),
         # The peer has two ways to modulate, and the faster one counts.
         "fused": lambda: theirs(z, None, noise_mode="const", fused_modconv=True),
         "unfused": lambda: theirs(z, None, noise_mode="const", fused_modconv=False),
     }
-    rounds = [{name: timed(work) for name, work in works.items()} for _ in range(args.rounds + 1)]
-    seconds = {name: median(each[name] for each in rounds[1:]) for name in works}
-    return 4 / seconds["ours"], 4 / min(seconds["fused"], seconds["unfused"])
+    rounds = [
+        {name: timed(work, 5 if ON_GPU else 1) for name, work in works.items()}
+        for _ in range(args.rounds + 1)
+    ]
+    rates = {name: batch / median(each[name] for each in rounds[1:]) for name in works}
+    show(f"sampling in {16 if half else 32} bits", compiled, rates.pop("ours"), max(rates.values()))
 
 
-def training():
+def training(compiled):
     """The peer steps right after us. Steps 0, 4 and 1 hold both, one and no regulariser."""
-    settings = ModelSettings(channel_base=4096, channel_max=128, augment=False)
-    generator, critic = peer_networks(64, settings)
-    average = peer_networks(64, settings)[0].requires_grad_(False)
+    size, batch, base, most = (256, 32, 16384, 512) if ON_GPU else (64, 16, 4096, 128)
+    settings = ModelSettings(channel_base=base, channel_max=most, augment=False, compile=compiled)
+    generator, critic = peer_networks(size, settings, ON_GPU)
+    average = peer_networks(size, settings, ON_GPU)[0].requires_grad_(False)
     loss = peer_loss.StyleGAN2Loss(
         args.device, generator, critic, r1_gamma=1, style_mixing_prob=0.9, pl_weight=2
     )
@@ -87,16 +99,14 @@ def training():
     optimizers = {
         name: torch.optim.Adam(net.parameters(), 0.002, (0.0, 0.99)) for name, net in nets.items()
     }
-    reals, labels = (
-        torch.randn(16, 3, 64, 64, device=args.device),
-        torch.zeros(16, 0, device=args.device),
-    )
+    reals = torch.randn(batch, 3, size, size, device=args.device)
+    labels = torch.zeros(batch, 0, device=args.device)
 
     def peer_step(step):
         for phase, every in (("Gmain", 1), ("Greg", 4), ("Dmain", 1), ("Dreg", 16)):
             if step % every == 0:
                 nets[phase[0]].requires_grad_(True)
-                z = torch.randn(16, 512, device=args.device)
+                z = torch.randn(batch, 512, device=args.device)
                 loss.accumulate_gradients(phase, reals, labels, z, labels, every, 0)
                 nets[phase[0]].requires_grad_(False)
                 optimizers[phase[0]].step()
@@ -109,6 +119,7 @@ def training():
     class Alternate(lightning.Callback):
         def on_train_batch_start(self, trainer, module, *rest):
             self.step = module.steps = (0, 4, 1)[trainer.global_step % 3]
+            time.sleep(0.3 * ON_GPU)  # The peer reads no data, so our readers finish first.
             self.start = time.perf_counter()
 
         def on_train_batch_end(self, trainer, module, *rest):
@@ -117,10 +128,11 @@ def training():
             seconds["peer"][self.step].append(timed(lambda: peer_step(self.step)))
 
     with tempfile.TemporaryDirectory() as folder:
-        for i, pixels in enumerate(np.random.randint(256, size=(20, 64, 64, 3), dtype=np.uint8)):
+        noise = np.random.randint(256, size=(20, size, size, 3), dtype=np.uint8)
+        for i, pixels in enumerate(noise):
             Image.fromarray(pixels).save(f"{folder}/{i}.png")
         data = MultiDomainDataModule(
-            polymorph.prepare({"a": folder}, f"{folder}/data", 64), batch_size=16
+            polymorph.prepare({"a": folder}, f"{folder}/data", size), batch_size=batch
         )
         quiet = dict.fromkeys(
             ["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False
@@ -128,19 +140,20 @@ def training():
         trainer = lightning.Trainer(
             accelerator=args.device.type,
             devices=1,
+            precision="bf16-mixed" if ON_GPU else "32-true",
             max_steps=3 * args.rounds + 3,
             callbacks=[Alternate()],
             **quiet,
         )
         trainer.fit(PolymorphicGANModule(data, settings), data)
     cycle = {0: 1, 4: 3, 1: 12}  # How often each kind comes in 16 steps.
-    return [
-        16 * 16 / sum(n * median(each[k][1:]) for k, n in cycle.items())
-        for each in seconds.values()
-    ]
+    totals = (sum(n * median(each[k][1:]) for k, n in cycle.items()) for each in seconds.values())
+    show(f"training at {size} px", compiled, *(16 * batch / total for total in totals))
 
 
-ours, theirs = training() if args.work == "training" else sampling()
-print(
-    f"{describe(args.device)}: ours {ours:.2f} images/s, peer {theirs:.2f}, {ours / theirs:.2f} ×"
-)
+for compiled in (False, True) if args.compile else (False,):
+    if "training" in args.works:
+        training(compiled)
+    if "sampling" in args.works:
+        for half in (False, True) if ON_GPU else (False,):
+            sampling(half, compiled)

@@ -42,6 +42,16 @@ def activation_bytes(module: StageModule) -> int:
     return max(1, kept(2) - kept(1))  # The difference leaves out the weights.
 
 
+def _fixed_bytes(module: StageModule) -> float:
+    gradients = _bytes(weight for weight in module.parameters() if weight.requires_grad)
+    return RUNTIME + checkpoint_bytes(module) + gradients
+
+
+def peak_bytes(module: StageModule, images: int) -> float:
+    """What a step is expected to need, with so many images in a pass."""
+    return _fixed_bytes(module) + images * PEAK_OVER_FORWARD * activation_bytes(module)
+
+
 def images_that_fit(module: StageModule, wanted: int, device: torch.device, sharing: int) -> int:
     """The largest pass, up to `wanted` and else a power of two, that stays within the memory.
 
@@ -52,7 +62,6 @@ def images_that_fit(module: StageModule, wanted: int, device: torch.device, shar
         budget = module.settings.memory_gb * 1e9
     elif device.type == "cpu":
         budget = min(budget, CPU_BUDGET)
-    gradients = _bytes(weight for weight in module.parameters() if weight.requires_grad)
-    free = budget - RUNTIME - checkpoint_bytes(module) - gradients
+    free = budget - _fixed_bytes(module)
     fitting = int(free / (PEAK_OVER_FORWARD * activation_bytes(module.to(device))))
     return wanted if fitting >= wanted else 1 << max(1, fitting).bit_length() - 1
