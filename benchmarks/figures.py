@@ -3,7 +3,6 @@
 import shutil
 import sys
 import tempfile
-from pathlib import Path
 
 import torch
 
@@ -13,16 +12,18 @@ from polymorph.apps import masks
 from polymorph.cli.main import main
 from polymorph.evaluation.subject import data_of
 from polymorph.ops.silhouette import silhouette
+from polymorph.outputs import Output
 
 model, bags, sensorium, figures = sys.argv[1:]
 with tempfile.TemporaryDirectory() as folder:
     dataset, sneakers = data_of(model), polymorph.load(model).sample(range(10)).images["sneaker"]
+    output = Output("sample", folder)
     for domain in dataset.domains:
         for i, image in enumerate(dataset.val(domain).images(range(4))):
             for place in ("photos", domain):
-                sheets.save(sheets.to_picture(image), Path(folder, place, f"{domain}{i}.png"))
+                output.picture(f"{place}/{domain}{i}.png", sheets.to_picture(image))
     for seed, mask in enumerate(silhouette(sneakers) * torch.where(torch.arange(32) < 17, 1, 2)):
-        sheets.save(masks.mask_picture(mask), Path(folder, "painted", f"{seed}.png"))
+        output.picture(f"painted/{seed}.png", masks.mask_picture(mask))
 
     out = f"{folder}/out"
     for figure, result, words in [
@@ -55,3 +56,4 @@ with tempfile.TemporaryDirectory() as folder:
     ]:
         assert main(words) == 0
         shutil.copy(f"{out}/{result}.png", f"{figures}/{figure}.png")
+        shutil.rmtree(out)

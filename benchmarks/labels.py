@@ -17,13 +17,14 @@ from polymorph.evaluation.shapes import ShapeJudges, truth
 from polymorph.evaluation.subject import settings_of
 from polymorph.images import read_labels, read_picture
 from polymorph.metrics.alignment import mean_iou
+from polymorph.outputs import Output
 
 name, picture = sys.argv[1:]
 gan, painter = polymorph.load(name), ShapeJudges(settings_of(name).evaluation.judge_steps)
 with tempfile.TemporaryDirectory() as temporary:
     painted, out = Path(temporary, "painted"), Path(temporary, "out")
     for seed, mask in enumerate(painter.parts(gan.sample(range(10)).images[gan.domains[0]])):
-        sheets.save(masks.mask_picture(mask), painted / f"{seed}.png")
+        Output("masks", painted).picture(f"{seed}.png", masks.mask_picture(mask))
     assert main(["masks", name, str(out), "--painted", str(painted), "--seeds", "100-599"]) == 0
     Path(picture).write_bytes((out / "grid.png").read_bytes())
     for domain in gan.domains[1:]:

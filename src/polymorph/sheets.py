@@ -1,17 +1,14 @@
 """Tensors as pictures: single images, labelled grids, and morph maps."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
-from PIL.PngImagePlugin import PngInfo
 from torch import Tensor
 from torch.nn import functional as F
 
-from polymorph.errors import PolymorphError
-from polymorph.files import replacing
+from polymorph import limits
 
 _GAP = 2
 _SMALLEST_CELL = 96
@@ -36,30 +33,17 @@ def to_pixels(picture: Image.Image) -> Tensor:
     return torch.from_numpy(np.atleast_3d(np.array(picture))).permute(2, 0, 1)
 
 
-def save(picture: Image.Image, path: Path) -> None:
-    with replacing(path) as partial:
-        picture.save(partial, "PNG")
-
-
-def save_result(picture: Image.Image, path: Path) -> None:
-    """`save` under a name that we chose. It replaces our own results, and never a user's file."""
-    if path.exists():
-        with path.open("rb") as file:
-            if b"Software\0Polymorph" not in file.read(2048):
-                raise PolymorphError(
-                    f"{path} exists, and is not a result of ours. Choose another OUT."
-                )
-    mark = PngInfo()
-    mark.add_text("Software", "Polymorph")
-    with replacing(path) as partial:
-        picture.save(partial, "PNG", pnginfo=mark)
-
-
 def enlarge(picture: Image.Image, at_least: int = _SMALLEST_CELL) -> Image.Image:
     """Repeat pixels a whole number of times, so that a small image stays crisp."""
     factor = -(-at_least // min(picture.size))
     size = (picture.width * factor, picture.height * factor)
     return picture.resize(size, Image.Resampling.NEAREST)
+
+
+def check_columns(what: str, columns: int, rows: int, size: int) -> None:
+    """Refuse a sheet of images of `size` that would be too large, before any is drawn."""
+    fitting = limits.SHEET_PIXELS // (rows * (max(size, _SMALLEST_CELL) + _GAP) ** 2)
+    limits.check(what, columns, min(limits.COLUMNS, fitting))
 
 
 def grid(

@@ -8,6 +8,11 @@ from dataclasses import dataclass
 from polymorph.progress import printable
 
 
+def inert(name: str) -> str:
+    """A spreadsheet would run a name that starts like a formula."""
+    return "'" + name if name.lstrip().startswith(("=", "+", "-", "@")) else name
+
+
 @dataclass(frozen=True)
 class Table:
     header: list[str]
@@ -35,10 +40,6 @@ class Table:
         return "\n".join([line(self.header), rule, *map(line, self.rows)])
 
     def csv(self) -> str:
-        def inert(name: str) -> str:
-            """A spreadsheet would run a name that starts like a formula."""
-            return "'" + name if name.lstrip().startswith(("=", "+", "-", "@")) else name
-
         buffer = io.StringIO()
         rows = ([*map(inert, row[: self.labels]), *row[self.labels :]] for row in self.rows)
         csv.writer(buffer, lineterminator="\n").writerows([map(inert, self.header), *rows])

@@ -1,9 +1,8 @@
 """Edit directions from the core by SeFa (Shen and Zhou 2021), which act in every domain (C.2)."""
 
-import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import torch
@@ -12,9 +11,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from polymorph import sheets
+from polymorph.checkpoints import earlier
 from polymorph.errors import PolymorphError
-from polymorph.files import write_text
 from polymorph.models.generator import Generator
+from polymorph.outputs import Output
 from polymorph.randomness import normal, stream
 from polymorph.records import parse_record
 
@@ -66,6 +66,7 @@ def contact_sheet(
 ) -> Image.Image:
     """A row for each direction: the scene `w` `(1, w_dim)` at three strengths, in each domain."""
     amounts = (-strength, 0, strength)
+    sheets.check_columns("Directions", len(directions), 3 * len(gan.domains), gan.resolution)
     rows = {}
     for number, direction in enumerate(directions):
         edited = gan(torch.cat([direction.apply(gan, w, amount) for amount in amounts]))
@@ -73,41 +74,58 @@ def contact_sheet(
     return sheets.grid(rows, [f"{a:+g}" if a else d for d in gan.domains for a in amounts])
 
 
-def latent_space(gan: Generator) -> str:
-    """Names a model's `w` space. Adding domains or encoders does not change it."""
-    weights = (weight.detach().cpu().numpy().tobytes() for weight in gan.mapping.parameters())
-    return hashlib.sha256(b"".join(weights)).hexdigest()[:16]
-
-
 @dataclass(frozen=True)
 class _Saved:
     latent_space: str
     directions: dict[str, Direction]
+    # Those directions that were saved after the run had gone on, with their own spaces.
+    later_spaces: dict[str, str] = field(default_factory=dict)
+
+    def space_of(self, name: str) -> str:
+        return self.later_spaces.get(name, self.latent_space)
 
 
-def load_directions(gan: Generator, path: str | Path) -> dict[str, Direction]:
-    """The named directions in a file, or none if there is no file."""
-    path = Path(path)
+def _read(gan: Generator, path: Path) -> _Saved:
     if not path.exists():
-        return {}
+        return _Saved(earlier.latent_space(gan), {})
     saved = parse_record(_Saved, path.read_bytes(), FORMAT, path)
     fitting = all(
         len(d.vector) == gan.w_dim and set(d.layers) <= set(range(gan.num_ws))
         for d in saved.directions.values()
     )
-    if saved.latent_space != latent_space(gan) or not fitting:
+    spaces = {saved.latent_space, *saved.later_spaces.values()}
+    if not (fitting and any(earlier.is_known(gan, space) for space in spaces)):
         raise PolymorphError(f"The directions in {path} belong to another model.")
-    return saved.directions
+    return saved
+
+
+def load_directions(gan: Generator, path: str | Path) -> dict[str, Direction]:
+    """The named directions in a file, or none if there is no file.
+
+    They include those of the run's earlier weights, since training moves `w` only slowly.
+    """
+    saved = _read(gan, Path(path))
+    known = {s for s in set(map(saved.space_of, saved.directions)) if earlier.is_known(gan, s)}
+    return {name: d for name, d in saved.directions.items() if saved.space_of(name) in known}
+
+
+def saved_against(gan: Generator, path: str | Path, name: str) -> Generator:
+    """The model as it was when one of `load_directions` was saved."""
+    return earlier.weights_of(gan, _read(gan, Path(path)).space_of(name))
 
 
 def save_direction(gan: Generator, path: str | Path, name: str, direction: Direction) -> None:
     """Add a direction to the file. A name that is taken by another direction is refused."""
-    directions = load_directions(gan, path)
+    saved, space = _read(gan, Path(path)), earlier.latent_space(gan)
     if not name.strip() or name.isdigit():
         raise PolymorphError(f"{name!r} cannot name a direction. Use a word.")
-    known = directions.setdefault(name, direction)
-    same = torch.allclose(torch.tensor(known.vector), torch.tensor(direction.vector), atol=1e-4)
-    if not same or known.layers != direction.layers:
-        raise PolymorphError(f"{path} already has another direction called {name!r}.")
-    record = {"format": FORMAT, **asdict(_Saved(latent_space(gan), directions))}
-    write_text(Path(path), json.dumps(record, ensure_ascii=False))
+    if known := saved.directions.get(name):
+        same = torch.allclose(torch.tensor(known.vector), torch.tensor(direction.vector), atol=1e-4)
+        if not same or known.layers != direction.layers:
+            raise PolymorphError(f"{path} already has another direction called {name!r}.")
+        return
+    saved.directions[name] = direction
+    if space != saved.latent_space:
+        saved.later_spaces[name] = space
+    earlier.keep(gan)
+    Output("edit").text(path, json.dumps({"format": FORMAT, **asdict(saved)}, ensure_ascii=False))

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from polymorph.checkpoints.locate import load_generator, locate
 from polymorph.checkpoints.model_file import ModelFile
 from polymorph.errors import PolymorphError, missing_extra
-from polymorph.files import replacing
 from polymorph.models.generator import Generator
+from polymorph.outputs import Output
 
 
 def export(
@@ -32,8 +32,7 @@ def export(
 def check_new(out: Path, suffixes: tuple[str, ...]) -> None:
     if out.suffix.lower() not in suffixes:
         raise PolymorphError(f"{out} must end in {' or '.join(suffixes)}.")
-    if out.exists():
-        raise PolymorphError(f"{out} already exists. Choose another name, or remove it.")
+    Output("export").claim([out])
 
 
 class _AllDomains(nn.Module):
@@ -65,5 +64,5 @@ def export_onnx(gan: Generator, out: Path) -> None:
     assert program is not None
     for node in program.model.graph:
         node.metadata_props.clear()  # Stack traces, with the paths of the exporting machine.
-    with replacing(out) as partial:
+    with Output("export").file(out) as partial:
         partial.write_bytes(program.model_proto.SerializeToString())

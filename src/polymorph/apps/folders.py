@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import groupby, islice
 from pathlib import Path, PurePosixPath
@@ -11,10 +11,12 @@ import torch
 from torch import Tensor
 
 from polymorph.checkpoints.model_file import Model
+from polymorph.conditioning.landmarkers import MOST_PEOPLE
 from polymorph.data.convert import Converted, Converter, in_parallel
 from polymorph.data.sources import Source, list_sources
 from polymorph.errors import PolymorphError
 from polymorph.images import Crop, UnreadablePictureError, with_channels
+from polymorph.outputs import Output
 from polymorph.progress import log, track
 from polymorph.sheets import from_bytes, to_pixels
 
@@ -43,47 +45,65 @@ def result_names(names: Sequence[str]) -> list[str]:
     ]
 
 
-def count_pictures(place: str | Path) -> int:
-    with ExitStack() as stack:
-        return len(list_sources(place, stack))
+class PictureFolder:
+    """One picture, a folder or an archive, which can be read until `stack` closes."""
 
-
-def read_references(place: str | Path, model: Model, most: int, out: Path) -> Iterator[Inputs]:
-    """The first `most` style references, cut as the model's training pictures were.
-
-    A reference may well be a cat, or a close-up, so none is skipped for lack of a face.
-    """
-    crop: Crop = "centre" if model.crop == "none" else model.crop
-    converter = Converter(model.resolution, crop, faces_only=False)
-    return read_inputs(place, converter, model.channels, min(16, model.batch_size), out, most)
-
-
-def read_inputs(
-    place: str | Path,
-    converter: Converter,
-    channels: int,
-    batch_size: int,
-    out: Path | None = None,
-    most: int | None = None,
-) -> Iterator[Inputs]:
-    """Batches from one picture, a folder or a zip, leaving out earlier results under `out`."""
-    with ExitStack() as stack:
+    def __init__(self, place: str | Path, stack: ExitStack, out: Path) -> None:
+        self.place, self.sources = place, list_sources(place, stack)
         root = Path(place).expanduser().resolve()
-        sources = list_sources(place, stack)
-        if out is not None and root in out.resolve().parents:
+        if root in out.resolve().parents:
             inside = out.resolve().relative_to(root).as_posix() + "/"
-            sources = [source for source in sources if not source.picture.name.startswith(inside)]
-        if not sources:
+            self.sources = [s for s in self.sources if not s.picture.name.startswith(inside)]
+        if not self.sources:
             raise PolymorphError(f"There are no pictures in {place}.")
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    @property
+    def files(self) -> set[str]:
+        return {e.file for s in self.sources for e in (s.picture, *(s.maps or {}).values())}
+
+    def results(self, domains: Sequence[str], crop: Crop) -> Iterator[str]:
+        """The files that its results can take."""
+        names = result_names([source.picture.name for source in self.sources])
+        faces = range(1, MOST_PEOPLE + 1) if crop == "face" else ()
+        endings = ["", *(f"-face{number}" for number in faces)]
+        return (f"{d}/{name}{ending}.png" for d in domains for name in names for ending in endings)
+
+    def references(self, model: Model, most: int) -> Iterator[Inputs]:
+        """The first `most` as style references, cut as the model's training pictures were.
+
+        A reference may well be a cat, or a close-up, so none is skipped for lack of a face.
+        """
+        crop: Crop = "centre" if model.crop == "none" else model.crop
+        converter = Converter(model.resolution, crop, faces_only=False)
+        return self.batches(converter, model, min(16, model.batch_size), most)
+
+    def batches(
+        self, converter: Converter, model: Model, size: int, most: int | None = None
+    ) -> Iterator[Inputs]:
         read_any = False
-        for _, alike in groupby(
-            _convert(sources[:most], converter), key=lambda pair: pair[1].picture.size
-        ):
-            while batch := list(islice(alike, batch_size)):
+        converted = _convert(self.sources[:most], converter)
+        for _, alike in groupby(converted, key=lambda pair: pair[1].picture.size):
+            while batch := list(islice(alike, size)):
                 read_any = True
-                yield Inputs.stack(*zip(*batch, strict=True), channels)  # type: ignore[call-arg,arg-type]
+                names, results = zip(*batch, strict=True)
+                yield Inputs.stack(names, results, model.channels)
         if not read_any:
-            raise PolymorphError(f"None of the pictures in {place} could be used.")
+            raise PolymorphError(f"None of the pictures in {self.place} could be used.")
+
+
+@contextmanager
+def translating(
+    src: str | Path, style: str | Path | None, out: str | Path
+) -> Iterator[tuple[PictureFolder, PictureFolder | None, Output]]:
+    """The contents, any references, and an output that replaces none of either."""
+    with ExitStack() as stack:
+        contents = PictureFolder(src, stack, Path(out))
+        references = None if style is None else PictureFolder(style, stack, Path(out))
+        inputs = contents.files | (references.files if references else set())
+        yield contents, references, Output("translate", out, inputs)
 
 
 def _convert(sources: Sequence[Source], converter: Converter) -> Iterator[tuple[str, Converted]]:
@@ -108,11 +128,3 @@ def _convert(sources: Sequence[Source], converter: Converter) -> Iterator[tuple[
             if converter.conditioner and (empty := converter.conditioner.empty(result.planes)):
                 log.warning(f"{source.picture.name}: nothing was found by {', '.join(empty)}.")
             yield unique, result
-
-
-def check_apart(src: str | Path, out: Path, domains: Sequence[str]) -> None:
-    """Results must not land on the pictures that they come from."""
-    source = Path(src).expanduser().resolve()
-    for folder in ((out / domain).resolve() for domain in domains):
-        if source == out.resolve() or folder == source or folder in source.parents:
-            raise PolymorphError(f"Results in {out} could overwrite {src}. Choose another OUT.")

@@ -1,16 +1,17 @@
 """Interpolating latents and domains together (section 4.2)."""
 
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from polymorph import sheets
+from polymorph import animation, limits, sheets
 from polymorph.errors import PolymorphError
-from polymorph.files import replacing
 from polymorph.models.generator import Generator
 from polymorph.models.polymorphic import PolymorphicGAN
+from polymorph.outputs import Mark, Output
 from polymorph.progress import track
 
 
@@ -42,6 +43,21 @@ def between(
 
 
 @torch.no_grad()
+def _frames(
+    gan: Generator, start: Tensor, end: Tensor, source: str, target: str, steps: int, hold: bool
+) -> Iterator[Tensor]:
+    start, end = gan.styles(start), gan.styles(end)
+    held = gan.morph(gan.scene(start), source) if hold else None
+    for t in track((i / (steps - 1) for i in range(steps)), "Interpolating", steps):
+        yield between(gan, start.lerp(end, t), source, target, t, held)
+
+
+def _check_steps(steps: int) -> None:
+    if steps < 2:
+        raise PolymorphError("An interpolation needs at least 2 steps.")
+    limits.check("Frames", steps, limits.FRAMES)
+
+
 def interpolate(
     gan: Generator,
     start: Tensor,
@@ -55,18 +71,46 @@ def interpolate(
 
     With `hold_morph` every frame keeps the first one's morph map, so only the texture changes.
     """
-    if steps < 2:
-        raise PolymorphError("An interpolation needs at least 2 steps.")
-    start, end = gan.styles(start), gan.styles(end)
-    held = gan.morph(gan.scene(start), source) if hold_morph else None
-    times = track((i / (steps - 1) for i in range(steps)), "Interpolating", steps)
-    return torch.stack([between(gan, start.lerp(end, t), source, target, t, held) for t in times])
+    _check_steps(steps)
+    return torch.stack(list(_frames(gan, start, end, source, target, steps, hold_morph)))
 
 
-def save_animation(frames: Tensor, path: Path, fps: float = 20) -> None:
+def save_animation(frames: Iterable[Tensor], path: str | Path, fps: float = 20) -> None:
     """Frames `(steps, B, C, H, W)` side by side, there and back, as a GIF or a WebP."""
-    pictures = [sheets.enlarge(sheets.to_picture(torch.cat([*frame], dim=2))) for frame in frames]
-    first, *rest = pictures + pictures[-2:0:-1]
-    with replacing(path) as partial:
-        options = {"save_all": True, "duration": round(1000 / fps), "loop": 0, "lossless": True}
-        first.save(partial, path.suffix[1:], append_images=rest, **options)
+    if (suffix := Path(path).suffix.lower()) not in animation.SUFFIXES:
+        raise PolymorphError(f"{path} must end in {' or '.join(animation.SUFFIXES)}.")
+    pictures = (sheets.enlarge(sheets.to_picture(torch.cat([*frame], dim=2))) for frame in frames)
+    with Output("interpolate").file(path) as partial:
+        animation.write(pictures, partial, suffix, fps, Mark("interpolate", sheet=True).text())
+
+
+def write_interpolation(
+    gan: Generator,
+    out: str | Path,
+    start: Tensor,
+    end: Tensor,
+    source: str,
+    target: str,
+    steps: int | None = None,
+    hold_morph: bool = False,
+) -> list[Path]:
+    """Write a strip to a `.png`, an animation to a `.gif` or `.webp`, or both into a folder."""
+    out, output = Path(out), Output("interpolate")
+    named = out.suffix.lower() in (".png", *animation.SUFFIXES)
+    paths = [out] if named else [out / "strip.png", out / "animation.gif"]
+    strips = [path for path in paths if path.suffix.lower() == ".png"]
+    gan.index(source), gan.index(target)
+    if steps is not None:
+        _check_steps(steps)
+        if strips:
+            sheets.check_columns("Frames in a strip", steps, 1, gan.resolution)
+    output.claim(paths)
+    for path in paths:
+        count = steps or (9 if path in strips else 40)
+        frames = _frames(gan, start, end, source, target, count, hold_morph)
+        if path in strips:
+            pictures = [sheets.to_picture(frame[0]) for frame in frames]
+            output.sheet(path, sheets.grid({f"{source} to {target}": pictures}))
+        else:
+            save_animation(frames, path)
+    return paths

@@ -8,6 +8,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from polymorph import limits
 from polymorph.errors import PolymorphError
 from polymorph.models.generator import Generator
 from polymorph.pretrained import LPIPS
@@ -54,6 +55,7 @@ def invert(
             f"This model inverts images of shape (B, {gan.channels}, {gan.resolution}, "
             f"{gan.resolution}), not {tuple(images.shape)}."
         )
+    limits.check("Steps of optimisation", steps or 0, limits.OPTIMISER_STEPS)
     images = images.to(gan.device)
     domains = [domain] * len(images) if domain else _home_domains(gan, images, encoder)
     ws = images.new_empty(len(images), gan.num_ws, gan.w_dim)

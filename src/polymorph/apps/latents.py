@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -11,15 +11,17 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from polymorph.apps.edits import latent_space
-from polymorph.apps.sampling import Named
+from polymorph.apps.sampling import NamedLatents
+from polymorph.checkpoints import earlier
 from polymorph.errors import PolymorphError
-from polymorph.files import replacing
 from polymorph.models.generator import Generator
+from polymorph.outputs import Output
+from polymorph.progress import log
 from polymorph.records import parse_record
 from polymorph.sheets import to_bytes
 
 FORMAT = 1
+FILE = "latents.safetensors"
 
 
 @dataclass(frozen=True)
@@ -48,28 +50,64 @@ def pixel_hash(image: Tensor) -> str:
     return hashlib.sha256(to_bytes(image).cpu().numpy().tobytes()).hexdigest()[:16]
 
 
-def save_latents(gan: Generator, latents: Latents, path: Path) -> None:
-    header = {"format": FORMAT, **asdict(_Header(latent_space(gan), list(latents)))}
-    tensors = {"ws": torch.stack(list(latents.values())).cpu()}
-    with replacing(path) as partial:
-        partial.write_bytes(save(tensors, {"polymorph": json.dumps(header)}))
-
-
-def load_latents(gan: Generator, path: str | Path) -> Latents:
+def _read(path: Path) -> tuple[str, Latents]:
     try:
         with safe_open(path, "pt") as file:
             ws, text = file.get_tensor("ws"), (file.metadata() or {}).get("polymorph", "")
     except (SafetensorError, OSError) as error:
         raise PolymorphError(f"{path} is not a latents file of translate: {error}") from error
-    header = parse_record(_Header, text, FORMAT, Path(path))
-    expected = (len(header.pictures), gan.num_ws, gan.w_dim)
-    if header.latent_space != latent_space(gan) or ws.shape != expected or not len(ws):
+    header = parse_record(_Header, text, FORMAT, path)
+    if ws.ndim != 3 or not 0 < len(ws) == len(header.pictures):
+        raise PolymorphError(f"{path} is damaged: its latents do not match its pictures.")
+    return header.latent_space, dict(zip(header.pictures, ws, strict=True))
+
+
+def open_latents(
+    gan: Generator, path: str | Path, newest: bool = False
+) -> tuple[Generator, Latents]:
+    """The weights that a file's latents belong to (or `gan`, if `newest`), and the latents."""
+    space, latents = _read(Path(path))
+    shapes = {ws.shape for ws in latents.values()}
+    if not earlier.is_known(gan, space) or shapes != {(gan.num_ws, gan.w_dim)}:
         raise PolymorphError(f"The latents in {path} belong to another model.")
-    return dict(zip(header.pictures, ws.to(gan.core.constant), strict=True))
+    on_device = {picture: ws.to(gan.core.constant) for picture, ws in latents.items()}
+    return gan if newest else earlier.weights_of(gan, space), on_device
 
 
-def in_batches(latents: Latents, size: int) -> Iterator[Named]:
-    pictures = list(latents)
-    for start in range(0, len(pictures), size):
-        batch = pictures[start : start + size]
-        yield [picture.name for picture in batch], torch.stack([latents[p] for p in batch])
+def load_latents(gan: Generator, path: str | Path) -> Latents:
+    return open_latents(gan, path, newest=True)[1]
+
+
+def named(latents: Latents) -> NamedLatents:
+    by_name = {picture.name: ws for picture, ws in latents.items()}
+    styles = list(by_name.values())
+    return NamedLatents(list(by_name), lambda part: torch.stack(styles[part]))
+
+
+def claim_latents(output: Output) -> None:
+    output.claim([FILE])
+    if (output.folder / FILE).exists():
+        _read(output.folder / FILE)
+
+
+def save_latents(gan: Generator, latents: Latents, output: Output) -> None:
+    """Add to the folder's latents. Those of other weights move to a file of their own."""
+    earlier.keep(gan)
+    space, path = earlier.latent_space(gan), output.folder / FILE
+    if path.exists() and (other := _read(path))[0] != space:
+        aside = output.spare_name(f"latents-{other[0][:8]}.safetensors")
+        _merge(*other, output, aside)
+        log.info(f"{path} held latents of other weights. They are now in {output.folder / aside}.")
+    _merge(space, latents, output, Path(FILE))
+
+
+def _merge(space: str, latents: Mapping[Inverted, Tensor], output: Output, name: Path) -> None:
+    """A picture's name stands for its newest latent, as it does for its newest result."""
+    path, names = output.folder / name, {picture.name for picture in latents}
+    old_space, old = _read(path) if path.exists() else (space, {})
+    kept = {p: ws for p, ws in old.items() if old_space == space and p.name not in names}
+    merged = kept | {picture: ws.cpu() for picture, ws in latents.items()}
+    header = {"format": FORMAT, **asdict(_Header(space, list(merged)))}
+    tensors = {"ws": torch.stack(list(merged.values()))}
+    with output.file(name) as partial:
+        partial.write_bytes(save(tensors, {"polymorph": json.dumps(header)}))

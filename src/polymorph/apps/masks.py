@@ -13,12 +13,12 @@ from torch import Tensor
 from polymorph import sheets
 from polymorph.apps.labellers import Labeller
 from polymorph.apps.morphing import Nudge, Reshape
-from polymorph.apps.sampling import seeded_latents
+from polymorph.apps.sampling import GRID, NamedLatents
 from polymorph.errors import PolymorphError
-from polymorph.files import write_text
 from polymorph.models.generator import Generator
 from polymorph.models.polymorphic import PolymorphicGAN
 from polymorph.ops.warp import warp_labels
+from polymorph.outputs import Output
 
 # Steps of the golden ratio keep neighbouring classes far apart in hue.
 PALETTE = [(0, 0, 0)] + [
@@ -82,27 +82,30 @@ def write_masks(
     nudges: Sequence[Nudge] = (),
 ) -> Path:
     """Write `<domain>/images/`, `<domain>/masks/` and `classes.json`, and return `grid.png`."""
-    out, highest = Path(out), 0
-    check_free(out, gan)
-    for batch, (names, w) in enumerate(seeded_latents(gan, seeds, truncation)):
+    output, highest = claim_masks(gan, out, seeds), 0
+    latents = NamedLatents.from_seeds(gan, seeds, truncation)
+    for batch, (names, w) in enumerate(latents.batches(gan.batch_size)):
         labelled = label(gan, labeller, w, nudges)
         highest = max(highest, int(labelled.masks[gan.domains[0]].max()))
         for domain in gan.domains:
             pairs = zip(names, labelled.images[domain], labelled.masks[domain], strict=True)
             for name, image, mask in pairs:
-                sheets.save_result(
-                    sheets.to_picture(image), out / domain / "images" / f"{name}.png"
-                )
-                sheets.save_result(mask_picture(mask), out / domain / "masks" / f"{name}.png")
+                output.picture(f"{domain}/images/{name}.png", sheets.to_picture(image))
+                output.picture(f"{domain}/masks/{name}.png", mask_picture(mask))
         if batch == 0:
-            sheets.save(labelled.grid(), out / "grid.png")
+            output.sheet(GRID, labelled.grid())
     classes = {i: f"class {i}" for i in range(highest + 1)} | dict(enumerate(labeller.classes))
-    write_text(out / "classes.json", json.dumps(classes, indent=1, ensure_ascii=False) + "\n")
-    return out / "grid.png"
+    output.text("classes.json", json.dumps(classes, indent=1, ensure_ascii=False) + "\n")
+    return output.folder / GRID
 
 
-def check_free(out: Path, gan: Generator) -> None:
-    """Masks of two labellers must not mix, nor replace ones that somebody drew."""
+def claim_masks(gan: Generator, out: str | Path, seeds: Sequence[int]) -> Output:
+    """Masks of two labellers must not mix, so the folder may hold none."""
     _check_morphs(gan)
-    if any(any((out / domain / "masks").glob("*")) for domain in gan.domains):
+    output = Output("masks", out)
+    if any(any((output.folder / domain / "masks").glob("*")) for domain in gan.domains):
         raise PolymorphError(f"{out} already holds masks. Choose another folder, or remove it.")
+    output.claim([GRID, "classes.json"])
+    folders = [f"{domain}/{kind}" for domain in gan.domains for kind in ("images", "masks")]
+    output.claim(NamedLatents.from_seeds(gan, seeds).files(folders))
+    return output

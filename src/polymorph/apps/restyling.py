@@ -1,14 +1,15 @@
 """Using a Sensorium: folders, content-by-style grids, and blends of two styles."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 import torch
 from PIL import Image
 from torch import Tensor
 
-from polymorph import sheets
-from polymorph.apps.folders import Inputs, check_apart, count_pictures, read_inputs, read_references
+from polymorph import limits, sheets
+from polymorph.apps.folders import Inputs, translating
 from polymorph.conditioning import maps
 from polymorph.data.convert import Converter
 from polymorph.errors import PolymorphError
@@ -35,6 +36,7 @@ def blend(styles: Tensor, steps: int) -> Tensor:
         raise PolymorphError(
             f"A blend takes 2 references and at least 2 steps, not {len(styles)} and {steps}."
         )
+    limits.check("Steps of a blend", steps, limits.COLUMNS)
     return styles[:1].lerp(styles[1:], torch.linspace(0, 1, steps, device=styles.device)[:, None])
 
 
@@ -79,42 +81,42 @@ def restyle_folder(
     stored style. `sheet-<domain>.png` crosses the first contents with the first styles, or with
     `blend_steps` blends of two references, whose middle is then the style of the results.
     """
-    out = Path(out)
     for domain in to:
         model.index(domain)
-    check_apart(src, out, to)
     converter = content_converter(model, size, crop)
-    references: list[Tensor | None] = []
-    if style is None:
-        shown = {
-            d: model.stored_styles(d, range(seed, seed + (2 if blend_steps else SHEET_SIDE)))
-            for d in to
-        }
-        used = {domain: styles[:1] for domain, styles in shown.items()}
-    else:
-        check_apart(style, out, to)
-        read = list(read_references(style, model, max(SHEET_SIDE, count_pictures(src)), out))
-        used = {d: torch.cat([model.encode_style(r.images, d) for r in read]) for d in to}
-        shown = {domain: styles[:SHEET_SIDE] for domain, styles in used.items()}
-        references = [image for each in read for image in each.images][:SHEET_SIDE]
-    if blend_steps is not None:
-        shown = {domain: blend(styles, blend_steps) for domain, styles in shown.items()}
-        used = {domain: styles.mean(dim=0, keepdim=True) for domain, styles in shown.items()}
-        references[1:1] = [None] * (blend_steps - 2) if references else []
+    with translating(src, style, out) as (contents, given, output):
+        if blend_steps is not None:
+            rows = 1 + min(SHEET_SIDE, len(contents))
+            sheets.check_columns("Steps of a blend", blend_steps, rows, converter.size)
+        output.claim(chain((f"sheet-{d}.png" for d in to), contents.results(to, converter.crop)))
+        references: list[Tensor | None] = []
+        if given is None:
+            seeds = range(seed, seed + (2 if blend_steps else SHEET_SIDE))
+            shown = {domain: model.stored_styles(domain, seeds) for domain in to}
+            used = {domain: styles[:1] for domain, styles in shown.items()}
+        else:
+            read = list(given.references(model, max(SHEET_SIDE, len(contents))))
+            used = {d: torch.cat([model.encode_style(r.images, d) for r in read]) for d in to}
+            shown = {domain: styles[:SHEET_SIDE] for domain, styles in used.items()}
+            references = [image for each in read for image in each.images][:SHEET_SIDE]
+        if blend_steps is not None:
+            shown = {domain: blend(styles, blend_steps) for domain, styles in shown.items()}
+            used = {domain: styles.mean(dim=0, keepdim=True) for domain, styles in shown.items()}
+            references[1:1] = [None] * (blend_steps - 2) if references else []
 
-    count, first = 0, []
-    batch_size = max(1, 2**18 // max(64, converter.size) ** 2)
-    for inputs in read_inputs(src, converter, model.channels, batch_size, out):
-        turns = torch.arange(count, count + len(inputs.names))
-        for domain in to:
-            results = model(inputs.planes, used[domain][turns % len(used[domain])])
-            for name, image in zip(inputs.names, results, strict=True):
-                sheets.save_result(sheets.to_picture(image), out / domain / f"{name}.png")
-        if (room := SHEET_SIDE - count) > 0:
-            first.append(Inputs(inputs.names[:room], inputs.images[:room], inputs.planes[:room]))
-        count += len(inputs.names)
+        count, first = 0, []
+        batch_size = max(1, 2**18 // max(64, converter.size) ** 2)
+        for inputs in contents.batches(converter, model, batch_size):
+            turns = torch.arange(count, count + len(inputs.names))
+            for domain in to:
+                results = model(inputs.planes, used[domain][turns % len(used[domain])])
+                for name, image in zip(inputs.names, results, strict=True):
+                    output.picture(f"{domain}/{name}.png", sheets.to_picture(image))
+            if (room := SHEET_SIDE - count) > 0:
+                first.append(
+                    Inputs(inputs.names[:room], inputs.images[:room], inputs.planes[:room])
+                )
+            count += len(inputs.names)
     for domain in to:
-        sheets.save(
-            style_grid(model, first, shown[domain], references), out / f"sheet-{domain}.png"
-        )
+        output.sheet(f"sheet-{domain}.png", style_grid(model, first, shown[domain], references))
     return count

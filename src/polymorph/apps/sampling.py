@@ -1,32 +1,45 @@
 """Writing samples to a folder."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from polymorph import sheets
+from polymorph import limits, sheets
 from polymorph.apps.morphing import Reshape, reshaped
+from polymorph.checkpoints.earlier import latent_space
 from polymorph.models.generator import Generator
 from polymorph.models.samples import Samples
+from polymorph.outputs import Output
 from polymorph.progress import track
 
+GRID = "grid.png"
 GRID_COLUMNS = 16
 
-Named = tuple[Sequence[str], Tensor]  # Latents, with the file name of each.
 
+@dataclass(frozen=True)
+class NamedLatents:
+    """The file name of each latent, and a function from a slice of them to their `w`."""
 
-def seeded_latents(
-    gan: Generator, seeds: Sequence[int], truncation: float = 1.0
-) -> Iterator[Named]:
-    """The `w` of `seeds`, a batch at a time, with progress."""
-    starts = range(0, len(seeds), gan.batch_size)
-    for start in track(starts, "Drawing", len(starts)):
-        batch = seeds[start : start + gan.batch_size]
-        with torch.no_grad():
-            w = gan.map(gan.latents(batch), truncation)
-        yield [str(seed) for seed in batch], w
+    names: Sequence[int] | Sequence[str]
+    w: Callable[[slice], Tensor]
+
+    @staticmethod
+    def from_seeds(gan: Generator, seeds: Sequence[int], truncation: float = 1.0) -> "NamedLatents":
+        limits.check("Seeds", len(seeds), limits.SEEDS)
+        return NamedLatents(seeds, lambda part: gan.map(gan.latents(seeds[part]), truncation))
+
+    def files(self, folders: Sequence[str]) -> Iterator[str]:
+        return (f"{folder}/{name}.png" for folder in folders for name in self.names)
+
+    def batches(self, size: int) -> Iterator[tuple[Sequence[int] | Sequence[str], Tensor]]:
+        starts = range(0, len(self.names), size)
+        for start in track(starts, "Drawing", len(starts)):
+            with torch.no_grad():
+                w = self.w(slice(start, start + size))
+            yield self.names[start : start + size], w
 
 
 def write_samples(
@@ -37,21 +50,29 @@ def write_samples(
     reshape: Reshape | None = None,
 ) -> Path:
     """Write `<domain>/<seed>.png`, and return `grid.png`, which shows the first 16 seeds."""
-    return write_latents(gan, out, seeded_latents(gan, seeds, truncation), reshape)
+    latents = NamedLatents.from_seeds(gan, seeds, truncation)
+    return write_latents(gan, Output("sample", out), latents, reshape, truncation)
 
 
 def write_latents(
-    gan: Generator, out: str | Path, batches: Iterator[Named], reshape: Reshape | None = None
+    gan: Generator,
+    output: Output,
+    latents: NamedLatents,
+    reshape: Reshape | None = None,
+    truncation: float | None = None,
 ) -> Path:
-    out = Path(out)
+    """`truncation` is noted in the pictures, so that masks painted on them can be matched."""
+    output.claim([GRID])
+    output.claim(latents.files(gan.domains))
     shown: list[Samples] = []
-    for names, w in batches:
+    space = latent_space(gan)
+    for names, w in latents.batches(gan.batch_size):
         samples = reshaped(gan, w, reshape or Reshape())
         for domain, images in samples.images.items():
-            for name, image in zip(names, images, strict=True):
-                sheets.save_result(sheets.to_picture(image), out / domain / f"{name}.png")
+            for name, picture in zip(names, map(sheets.to_picture, images), strict=True):
+                file = f"{domain}/{name}.png"
+                output.picture(file, picture, latent_space=space, truncation=truncation)
         if sum(len(each.w) for each in shown) < GRID_COLUMNS:
             shown.append(samples)
     rows = {d: torch.cat([each.images[d] for each in shown])[:GRID_COLUMNS] for d in gan.domains}
-    sheets.save(sheets.grid(rows), out / "grid.png")
-    return out / "grid.png"
+    return output.sheet(GRID, sheets.grid(rows))

@@ -1,24 +1,28 @@
 """Translating a folder with Polymorphic-GAN: invert each picture, and draw it in other domains."""
 
+import csv
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import torch
+from PIL import Image
 from torch import Tensor
 
 from polymorph import sheets
-from polymorph.apps.folders import check_apart, count_pictures, read_inputs, read_references
+from polymorph.apps import latents
+from polymorph.apps.folders import translating
 from polymorph.apps.inversion import Space, invert, reconstruct
-from polymorph.apps.latents import Inverted, load_latents, pixel_hash, save_latents
 from polymorph.data.convert import Converter
 from polymorph.errors import PolymorphError
-from polymorph.files import write_text
 from polymorph.images import Crop
 from polymorph.models.generator import Generator
-from polymorph.tables import Table
+from polymorph.outputs import Output
+from polymorph.tables import Table, inert
 
+SHEET, ERRORS = "sheet.png", "errors.csv"
 SHEET_COLUMNS = 12
 
 
@@ -58,64 +62,95 @@ def translate_folder(
 
     `sheet.png` shows input, reconstruction and results for the first pictures and the worst ones.
     `style` is a seed, or pictures of the target domain, which are taken in turn. `reuse` is an
-    earlier latents file. The other options are those of `invert`.
+    earlier latents file, which is drawn by the weights that it was saved with. The other options
+    are those of `invert`.
     """
-    out = Path(out)
-    for domain in (*to, *([source] if source else ())):
-        gan.index(domain)
-    check_apart(src, out, to)
-    crop = crop or ("centre" if gan.crop == "none" else gan.crop)
-    converter, batch_size = Converter(gan.resolution, crop), min(16, gan.batch_size)
     if reuse and (steps is not None or space != "w" or not encoder):
         raise PolymorphError(
             "Saved latents are used as they are. To invert anew, leave out --latents."
         )
-    latents = load_latents(gan, reuse) if reuse else {}
+    gan, saved = latents.open_latents(gan, reuse) if reuse else (gan, {})
+    for domain in (*to, *([source] if source else ())):
+        gan.index(domain)
+    crop = crop or ("centre" if gan.crop == "none" else gan.crop)
     inverted = partial(invert, gan, steps=steps, space=space, encoder=encoder)
-    known = {p.pixels: (p.domain, ws) for p, ws in latents.items() if source in (None, p.domain)}
+    known = {p.pixels: (p.domain, ws) for p, ws in saved.items() if source in (None, p.domain)}
 
-    styles: dict[str, Tensor] = {}
-    if isinstance(style, int):
-        styles = dict.fromkeys(to, gan.map(gan.latents([style])))
-    elif style is not None:
-        check_apart(style, out, to)
-        references = list(read_references(style, gan, count_pictures(src), out))
-        styles = {d: torch.cat([inverted(r.images, d).ws for r in references]) for d in to}
+    place = None if isinstance(style, int) else style
+    with translating(src, place, out) as (contents, references, output):
+        output.claim(chain([SHEET], contents.results(to, crop)))
+        index, sheet = _Index(gan, output), _Sheet(to)
+        styles: dict[str, Tensor] = {}
+        if isinstance(style, int):
+            styles = dict.fromkeys(to, gan.map(gan.latents([style])))
+        elif references:
+            read = list(references.references(gan, len(contents)))
+            styles = {d: torch.cat([inverted(r.images, d).ws for r in read]) for d in to}
 
-    results: list[Translated] = []
-    sheet = _Sheet(to)
-    try:
-        for inputs in read_inputs(src, converter, gan.channels, batch_size, out):
-            images, hashes = inputs.images.to(gan.device), list(map(pixel_hash, inputs.images))
-            if new := [i for i, each in enumerate(hashes) if each not in known]:
-                fresh = inverted(images[new], source)
-                known |= {hashes[i]: (fresh.domains[j], fresh.ws[j]) for j, i in enumerate(new)}
-            domains, ws = [known[h][0] for h in hashes], torch.stack([known[h][1] for h in hashes])
-            inversion = reconstruct(gan, images, ws, domains)
-            turns = torch.arange(len(results), len(results) + len(images))
-            drawn = [
-                gan.render(
-                    mix_styles(gan, ws, styles[d][turns % len(styles[d])], keep) if styles else ws,
-                    d,
-                )
-                for d in to
-            ]
-            for i, name in enumerate(inputs.names):
-                latents[Inverted(name, domains[i], hashes[i])] = ws[i]
-                for domain, batch in zip(to, drawn, strict=True):
-                    sheets.save_result(sheets.to_picture(batch[i]), out / domain / f"{name}.png")
-                results.append(Translated(name, domains[i], inversion.errors[i].item()))
-                sheet.add(
-                    results[-1], [images[i], inversion.reconstructions[i], *(x[i] for x in drawn)]
-                )
-    finally:
-        if latents:  # Inverting is the slow part, so an interruption keeps what there is.
-            save_latents(gan, latents, out / "latents.safetensors")
+        def draw(ws: Tensor, domain: str) -> Tensor:
+            if styles:
+                turns = (torch.arange(len(ws)) + len(index.results)) % len(styles[domain])
+                ws = mix_styles(gan, ws, styles[domain][turns], keep)
+            return gan.render(ws, domain)
 
-    rows = [[result.name, result.domain, f"{result.error:.4f}"] for result in results]
-    write_text(out / "errors.csv", Table(["picture", "domain", "lpips"], rows, labels=2).csv())
-    sheet.save(out / "sheet.png")
-    return results
+        try:
+            converter = Converter(gan.resolution, crop)
+            for inputs in contents.batches(converter, gan, min(16, gan.batch_size)):
+                images = inputs.images.to(gan.device)
+                hashes = list(map(latents.pixel_hash, inputs.images))
+                if new := [i for i, each in enumerate(hashes) if each not in known]:
+                    fresh = inverted(images[new], source)
+                    known |= {hashes[i]: (fresh.domains[j], fresh.ws[j]) for j, i in enumerate(new)}
+                domains = [known[each][0] for each in hashes]
+                ws = torch.stack([known[each][1] for each in hashes])
+                inversion = reconstruct(gan, images, ws, domains)
+                drawn = [draw(ws, domain) for domain in to]
+                for i, name in enumerate(inputs.names):
+                    result = Translated(name, domains[i], inversion.errors[i].item())
+                    index.add(result, hashes[i], ws[i])
+                    for domain, batch in zip(to, drawn, strict=True):
+                        output.picture(f"{domain}/{name}.png", sheets.to_picture(batch[i]))
+                    shown = [images[i], inversion.reconstructions[i], *(x[i] for x in drawn)]
+                    sheet.add(result, shown)
+        finally:
+            index.save()  # Inverting is the slow part, so an interruption keeps what there is.
+    output.sheet(SHEET, sheet.picture())
+    return index.results
+
+
+class _Index:
+    """The latents and errors of a folder's results, which join those of earlier commands."""
+
+    def __init__(self, gan: Generator, output: Output) -> None:
+        self.gan, self.output = gan, output
+        self.results: list[Translated] = []
+        self.latents: latents.Latents = {}
+        latents.claim_latents(output)
+        output.claim([ERRORS])
+        self._earlier_rows()
+
+    def add(self, result: Translated, pixels: str, ws: Tensor) -> None:
+        self.results.append(result)
+        self.latents[latents.Inverted(result.name, result.domain, pixels)] = ws
+
+    def save(self) -> None:
+        if not self.results:
+            return
+        latents.save_latents(self.gan, self.latents, self.output)
+        rows = [[inert(each.name), each.domain, f"{each.error:.4f}"] for each in self.results]
+        by_name = {row[0]: row for row in (*self._earlier_rows(), *rows)}
+        table = Table(["picture", "domain", "lpips"], list(by_name.values()), labels=2)
+        self.output.text(ERRORS, table.csv())
+
+    def _earlier_rows(self) -> list[list[str]]:
+        path = self.output.folder / ERRORS
+        try:
+            with path.open(encoding="utf-8-sig", newline="") as file:
+                return list(filter(None, csv.reader(file)))[1:]
+        except FileNotFoundError:
+            return []
+        except (UnicodeError, csv.Error) as error:
+            raise PolymorphError(f"{path} cannot be added to: {error}. Move it away.") from error
 
 
 class _Sheet:
@@ -131,9 +166,9 @@ class _Sheet:
             later = range(SHEET_COLUMNS // 2, len(self.columns))
             del self.columns[min(later, key=lambda i: self.columns[i][0].error)]
 
-    def save(self, path: Path) -> None:
+    def picture(self) -> Image.Image:
         rows = {
             label: [sheets.to_picture(images[i]) for _, images in self.columns]
             for i, label in enumerate(self.labels)
         }
-        sheets.save(sheets.grid(rows, [f"LPIPS {r.error:.3f}" for r, _ in self.columns]), path)
+        return sheets.grid(rows, [f"LPIPS {r.error:.3f}" for r, _ in self.columns])

@@ -105,7 +105,7 @@ class ModelFile:
             try:
                 save_file(tensors, partial, metadata)
             except SafetensorError as error:
-                raise OSError(f"{path} could not be written: {error}") from error
+                raise OSError(str(error)) from error
             partial.chmod(mode)
 
     @staticmethod
@@ -125,6 +125,7 @@ class ModelFile:
             except PolymorphError as error:
                 raise PolymorphError(f"{path} is damaged. {error}") from error
         loaded.model.crop, loaded.origin, loaded.notes = header.crop, header.origin, header.notes
+        loaded.model.file = path.resolve()
         return loaded
 
 

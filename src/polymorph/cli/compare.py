@@ -25,19 +25,20 @@ def run_compare(argv: Sequence[str]) -> None:
     parser.add_device()
     args = parser.read(argv)
 
-    from polymorph import sheets
     from polymorph.evaluation import comparison
     from polymorph.evaluation.report import CRITERIA
-    from polymorph.files import write_text
+    from polymorph.outputs import Output
 
     metrics = args.metrics.split(",") if args.metrics else list(CRITERIA)
     for metric in set(metrics) - set(CRITERIA):
         raise unknown("metric", metric, CRITERIA)
+    output = Output("compare", args.out)
+    output.claim(["table.md", "table.csv", "grid.png"])
     methods = comparison.compare(args.runs, args.root, args.device)
     table = comparison.table(methods, metrics)
-    write_text(args.out / "table.md", table.markdown() + "\n")
-    write_text(args.out / "table.csv", table.csv())
-    sheets.save(comparison.grid(methods), args.out / "grid.png")
+    output.text("table.md", table.markdown() + "\n")
+    output.text("table.csv", table.csv())
+    output.sheet("grid.png", comparison.grid(methods))
     say(getattr(table, args.format)().rstrip("\n"))
     if args.format == "text":
         for method in methods:

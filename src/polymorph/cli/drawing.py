@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from polymorph.cli.parsing import Parser, announce_device, finite, nudges, numbers, positive, say
-from polymorph.errors import unknown
 
 
 def run_sample(argv: Sequence[str]) -> None:
@@ -45,22 +44,15 @@ def run_interpolate(argv: Sequence[str]) -> None:
     if len(args.seeds) > 2:
         parser.error("--seeds takes the two ends, such as 0,1, or one seed for both")
 
-    from polymorph import sheets
-    from polymorph.apps.interpolation import interpolate, save_animation
+    from polymorph.apps.interpolation import write_interpolation
     from polymorph.checkpoints.locate import load_generator
 
     gan = load_generator(args.model, announce_device(args.device))
-    source, target = args.source or gan.domains[0], args.target or gan.domains[-1]
+    domains = args.source or gan.domains[0], args.target or gan.domains[-1]
     w = gan.map(gan.latents(args.seeds), args.truncation)
-    named = args.out.suffix.lower() in (".png", ".gif", ".webp")
-    for path in [args.out] if named else [args.out / "strip.png", args.out / "animation.gif"]:
-        strip = path.suffix.lower() == ".png"
-        steps = args.steps or (9 if strip else 40)
-        frames = interpolate(gan, w[:1], w[-1:], source, target, steps, args.hold_morph)
-        if strip:
-            sheets.save(sheets.grid({f"{source} to {target}": frames[:, 0]}), path)
-        else:
-            save_animation(frames, path)
+    for path in write_interpolation(
+        gan, args.out, w[:1], w[-1:], *domains, args.steps, args.hold_morph
+    ):
         say(f"Open {path}.")
 
 
@@ -81,41 +73,35 @@ def run_edit(argv: Sequence[str]) -> None:
         help="the saved ones (default: OUT/directions.json)",
     )
     add("--latents", metavar="FILE", help="edit the pictures that translate inverted, not --seeds")
+    add(
+        "--newest",
+        action="store_true",
+        help="draw with the run's newest weights, not those of a saved edit or latents",
+    )
     parser.add_seeds("0-7")
     args = parser.read(argv)
     if args.name and args.direction is None:
         parser.error("--name needs the --direction to save")
 
-    from polymorph import sheets
-    from polymorph.apps import edits, latents
-    from polymorph.apps.sampling import seeded_latents, write_latents
+    from polymorph.apps import editing
     from polymorph.checkpoints.locate import load_generator
 
     gan = load_generator(args.model, announce_device(args.device))
-    if args.latents:
-        batches = latents.in_batches(latents.load_latents(gan, args.latents), gan.batch_size)
-    else:
-        batches = seeded_latents(gan, args.seeds, args.truncation)
+    subjects = editing.Subjects(args.seeds, args.truncation, args.latents, args.newest)
     if args.direction is None:
-        found = edits.find_directions(gan, args.layers, args.count)
-        sheet = edits.contact_sheet(gan, found, next(batches)[1][:1], args.strength)
-        sheets.save(sheet, args.out / "directions.png")
-        say(f"Open {args.out / 'directions.png'}, and apply a row with --direction NUMBER.")
-        return
-
-    file = args.directions or args.out / "directions.json"
-    known = edits.load_directions(gan, file)
-    if args.direction.isdecimal():
-        known = {
-            str(i): d for i, d in enumerate(edits.find_directions(gan, args.layers, gan.w_dim))
-        }
-    if args.direction not in known:
-        raise unknown(
-            "direction", args.direction, known, "" if args.direction.isdecimal() else f"in {file}"
+        sheet = editing.write_contact_sheet(
+            gan, args.out, subjects, args.layers, args.count, args.strength
         )
-    direction = known[args.direction]
-    if args.name:
-        edits.save_direction(gan, file, args.name, direction)
-        say(f"Saved {args.name!r} in {file}.")
-    edited = ((names, direction.apply(gan, w, args.strength)) for names, w in batches)
-    say(f"Open {write_latents(gan, args.out, edited)}.")
+        say(f"Open {sheet}, and apply a row with --direction NUMBER.")
+        return
+    grid = editing.write_edits(
+        gan,
+        args.out,
+        subjects,
+        args.direction,
+        args.strength,
+        layers=args.layers,
+        name=args.name,
+        file=args.directions,
+    )
+    say(f"Open {grid}.")

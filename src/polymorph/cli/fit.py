@@ -75,8 +75,10 @@ def run_fit(argv: Sequence[str]) -> None:
 def run_bench(argv: Sequence[str]) -> None:
     settings, own = _settings("bench", argv, own="domains json")
     if settings:
+        from polymorph.outputs import Output
         from polymorph.training.bench import bench
 
+        Output("bench").claim([own["json"]] if "json" in own else [])
         if not own.get("domains", "1").isdecimal():
             raise PolymorphError("--domains takes the number of domains to measure with.")
         result = bench(settings, int(own["domains"]) if "domains" in own else None)

@@ -37,7 +37,7 @@ def run_masks(argv: Sequence[str]) -> None:
 
     moves = nudges(args.nudge)
     gan = load_generator(args.model, announce_device(args.device))
-    masks.check_free(args.out, gan)
+    masks.claim_masks(gan, args.out, args.seeds)
     if args.painted:
         painted, classes = labellers.read_painted(args.painted)
         labeller = labellers.from_painted(gan, painted, classes, args.truncation, seed=args.seed)

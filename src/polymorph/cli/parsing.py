@@ -4,8 +4,10 @@ import argparse
 import math
 import re
 from collections.abc import Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, NoReturn
 
+from polymorph import limits
 from polymorph.cli.main import COMMANDS
 from polymorph.errors import PolymorphError, unknown
 
@@ -13,8 +15,6 @@ if TYPE_CHECKING:
     import torch
 
     from polymorph.apps.morphing import Nudge
-
-MAX_SEEDS = 10_000_000
 
 
 class Parser(argparse.ArgumentParser):
@@ -71,18 +71,17 @@ class Parser(argparse.ArgumentParser):
         )
 
 
-def numbers(text: str) -> list[int]:
+def numbers(text: str) -> Sequence[int]:
     """`0-3,7` as [0, 1, 2, 3, 7]."""
-    found: list[int] = []
+    spans = []
     for part in text.strip("[]").split(","):
         match = re.fullmatch(r"\s*(\d{1,19})(?:\s*-\s*(\d{1,19}))?\s*", part)
         if not match or int(match[2] or match[1]) < int(match[1]):
             raise argparse.ArgumentTypeError(f"{text!r} is not like 0-7,12")
-        first, last = int(match[1]), int(match[2] or match[1])
-        if len(found) + last - first >= MAX_SEEDS:
-            raise argparse.ArgumentTypeError(f"the limit is {MAX_SEEDS:,} numbers")
-        found += range(first, last + 1)
-    return list(dict.fromkeys(found))
+        spans.append(range(int(match[1]), int(match[2] or match[1]) + 1))
+    if sum(span.stop - span.start for span in spans) > limits.SEEDS:
+        raise argparse.ArgumentTypeError(f"the limit is {limits.SEEDS:,} numbers")
+    return spans[0] if len(spans) == 1 else list(dict.fromkeys(chain(*spans)))
 
 
 def finite(text: str) -> float:

@@ -65,14 +65,18 @@ def run_test(argv: Sequence[str]) -> None:
     args = parser.read(words)
     if not (args.model or args.config):
         parser.error("name a model, or the --config that trained it")
+    if args.json and args.json == args.picture:
+        parser.error("--json and --picture name the same file")
     _test(args, split_options(passed_on)[1])
 
 
 def _test(args: argparse.Namespace, options: dict[str, Any]) -> None:
     from polymorph.evaluation.subject import configs_of
     from polymorph.evaluation.testing import evaluate, keep
+    from polymorph.outputs import Output
     from polymorph.presets import read_settings
 
+    Output("test").claim(filter(None, (args.json, args.picture)))
     model = str(args.model or args.out or read_settings(args.config).out)
     given = {
         name: getattr(args, name) for name in ("samples", "features", "feature_size", "reference")

@@ -66,6 +66,7 @@ class Entry:
     size: int
     stamp: int  # Changes when the content does.
     fetch: Callable[[int], bytes]  # Reads at most so many bytes.
+    file: str = ""  # The file on disk that holds it.
 
     def read(self) -> bytes:
         if self.size > MAX_FILE_BYTES:
@@ -122,7 +123,8 @@ def _read_file(path: str | Path, offset: int, size: int) -> bytes:
 
 def _file_entry(path: str | Path, name: str) -> Entry:
     stat = os.stat(path) if os.path.exists(path) else os.lstat(path)  # A link may be broken.
-    return Entry(_tidy(name), stat.st_size, stat.st_mtime_ns, partial(_read_file, str(path), 0))
+    fetch = partial(_read_file, str(path), 0)
+    return Entry(_tidy(name), stat.st_size, stat.st_mtime_ns, fetch, str(path))
 
 
 def _tidy(name: str) -> str:

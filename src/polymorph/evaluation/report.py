@@ -8,8 +8,7 @@ from typing import Any
 
 from PIL import Image
 
-from polymorph import sheets
-from polymorph.files import write_text
+from polymorph.outputs import Output
 from polymorph.tables import Table
 
 # Each metric's label, and how it prints.
@@ -88,11 +87,11 @@ class Report:
             scores.update(
                 {name: None for name, value in scores.items() if not math.isfinite(value)}
             )
-        write_text(path, json.dumps(record, indent=1, ensure_ascii=False) + "\n")
+        Output("test").text(path, json.dumps(record, indent=1, ensure_ascii=False) + "\n")
 
     def save_picture(self, path: Path) -> None:
         if self.picture is not None:
-            sheets.save(self.picture, path)
+            Output("test").sheet(path, self.picture)
 
     @staticmethod
     def read(path: Path) -> "Report":

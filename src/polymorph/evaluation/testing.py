@@ -15,6 +15,7 @@ from polymorph.evaluation.subject import data_of, run_of, settings_of
 from polymorph.files import sha256
 from polymorph.hardware import pick_device
 from polymorph.models.generator import Generator
+from polymorph.outputs import Output
 from polymorph.progress import log
 from polymorph.settings import Settings
 from polymorph.team import Team
@@ -69,13 +70,14 @@ def keep(report: Report, name: str | Path) -> Path | None:
     run = run_of(name)
     if run is None or locate(name) != locate(run):
         return None
+    picture = run / Output("test", run).spare_name("samples/test.png")
     try:
         report.save(run / REPORT)
-        report.save_picture(run / "samples" / "test.png")
-    except OSError as error:  # Somebody else's run can be tested, too.
-        log.warning(f"The report is not kept in {run}: {error.strerror}.")
+        report.save_picture(picture)
+    except (OSError, PolymorphError) as error:  # Somebody else's run can be tested, too.
+        log.warning(f"The report is not kept in {run}: {error}")
         return None
-    return run / "samples" / "test.png"
+    return picture
 
 
 def _matching(dataset: Dataset, model: Model) -> Dataset:

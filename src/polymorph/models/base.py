@@ -1,5 +1,7 @@
 """What every model has: domains, and one size of image."""
 
+from pathlib import Path
+
 from torch import nn
 
 from polymorph.errors import PolymorphError, unknown
@@ -10,6 +12,7 @@ class DomainModel(nn.Module):
     """Draws images `(B, channels, resolution, resolution)` in each of its `domains`."""
 
     crop: Crop = "centre"  # How its training pictures were cut.
+    file: Path | None = None  # Where it was loaded from.
 
     def __init__(self, domains: tuple[str, ...], resolution: int, channels: int) -> None:
         super().__init__()

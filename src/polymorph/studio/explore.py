@@ -13,6 +13,7 @@ from polymorph import sheets
 from polymorph.apps import edits
 from polymorph.apps.interpolation import between
 from polymorph.apps.morphing import Reshape, reshaped
+from polymorph.checkpoints.earlier import latent_space
 from polymorph.errors import PolymorphError
 from polymorph.models.generator import Generator
 from polymorph.progress import log
@@ -48,7 +49,7 @@ class Explorer:
         try:
             edits.load_directions(gan, directions)
         except PolymorphError as error:
-            self.file = directions.with_stem(f"{directions.stem}-{edits.latent_space(gan)[:8]}")
+            self.file = directions.with_stem(f"{directions.stem}-{latent_space(gan)[:8]}")
             log.warning(f"{error} This model's edits go into {self.file}.")
         half = gan.num_ws // 2
         self.layers = {

@@ -14,7 +14,9 @@ from torch import Tensor
 
 from polymorph import sheets
 from polymorph.apps import labellers, masks
+from polymorph.checkpoints.earlier import latent_space
 from polymorph.models.generator import Generator
+from polymorph.outputs import Output
 from polymorph.studio.widgets import politely, recipe, result
 
 CANVAS = 384
@@ -52,8 +54,9 @@ def spread(gan: Generator, painted: Painted, results: Path) -> tuple[Image.Image
     labeller = labellers.from_painted(gan, painted)
     labelled = masks.label(gan, labeller, gan.sample(SHOWN_SEEDS).w)
     folder = Path(mkdtemp(dir=results)) / "painted"
+    output, space = Output("masks", folder), latent_space(gan)
     for seed, mask in painted.items():
-        sheets.save(masks.mask_picture(mask), folder / f"{seed}.png")
+        output.picture(f"{seed}.png", masks.mask_picture(mask), latent_space=space, truncation=1.0)
     return labelled.grid(), shutil.make_archive(str(folder), "zip", folder)
 
 

@@ -26,8 +26,9 @@ from polymorph.data.dataset import Dataset
 from polymorph.data.manifest import is_prepared
 from polymorph.data.prepare import prepare, prepared
 from polymorph.errors import PolymorphError
-from polymorph.files import MAX_DOMAINS, write_text
+from polymorph.files import MAX_DOMAINS
 from polymorph.models.sensorium import Sensorium
+from polymorph.outputs import Output
 from polymorph.progress import log
 from polymorph.settings import Settings
 from polymorph.tables import Table
@@ -80,7 +81,7 @@ class Benchmark:
         return "\n\n".join(table.text() for table in tables)
 
     def save(self, path: Path) -> None:
-        write_text(path, json.dumps(asdict(self), indent=1) + "\n")
+        Output("bench").text(path, json.dumps(asdict(self), indent=1) + "\n")
 
 
 def bench(settings: Settings, domains: int | None = None) -> Benchmark:

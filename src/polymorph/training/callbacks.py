@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from lightning import Callback, LightningModule, Trainer
 
-from polymorph import sheets
 from polymorph.checkpoints.model_file import ModelFile
 from polymorph.errors import PolymorphError
+from polymorph.outputs import Output
 from polymorph.progress import bar
 from polymorph.settings import Settings
 from polymorph.team import Team
@@ -128,12 +128,13 @@ class Saving(Callback):
 
         def write() -> None:
             path = run.checkpoint_path(self.stage.name, module.steps)
+            output = Output("fit", run.samples)
             try:
                 trainer.strategy.checkpoint_io.save_checkpoint(checkpoint, path)
                 publish(run, self.stage, file)
                 run.prune(self.settings.keep_checkpoints)
                 for name, picture in module.pictures().items() if with_pictures else ():
-                    sheets.save(picture, run.samples / f"{name}-{images / 1000:010.3f}.png")
+                    output.sheet(output.spare_name(f"{name}-{images / 1000:010.3f}.png"), picture)
                     self.curves.record_picture(trainer, name, picture)
             except OSError as error:
                 raise PolymorphError(

@@ -15,10 +15,12 @@ import torch
 from filelock import FileLock, Timeout
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from polymorph.checkpoints.locate import MODEL_FILE
+from polymorph.checkpoints import earlier
+from polymorph.checkpoints.locate import MODEL_FILE, load
 from polymorph.errors import PolymorphError
 from polymorph.files import replacing, write_text
 from polymorph.hardware import is_out_of_memory
+from polymorph.models.generator import Generator
 from polymorph.presets import to_yaml
 from polymorph.progress import log
 from polymorph.records import check_format, parse_record
@@ -77,7 +79,7 @@ class Run:
             ) from None
         with held:
             for folder in (self.folder, self.checkpoints, self.samples):
-                for leftover in folder.glob(".*.partial"):
+                for leftover in folder.glob(".*.[0-9]*.partial"):
                     leftover.unlink()
             yield
 
@@ -91,6 +93,12 @@ class Run:
 
     def write_config(self, settings: Settings) -> None:
         write_text(self.config, to_yaml(settings))
+
+    def keep_models(self) -> None:
+        """Keep the models that training is about to replace, for what was saved against them."""
+        for path in filter(Path.exists, (self.model, self.best)):
+            if isinstance(model := load(path), Generator):
+                earlier.keep(model)
 
     def checkpoint_path(self, stage: str, steps: int) -> Path:
         """Names sort in the order of training."""

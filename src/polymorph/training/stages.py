@@ -108,6 +108,8 @@ class _Training:
         self.team.first(lambda: self.run.check_space(size, settings.keep_checkpoints))
         if settings.evaluation.every_kimg:
             self.evaluator = self._evaluator()
+        if not settings.add_to:  # Otherwise the weights that edits and latents rest on are frozen.
+            self.team.first(self.run.keep_models)
         self.team.first(lambda: self.run.write_record(self.plan.record))
         self.team.first(lambda: self.run.write_config(settings))
 

@@ -1,0 +1,82 @@
+"""`edit`: a contact sheet of directions, or a folder of edited pictures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+
+from polymorph.apps import edits, latents
+from polymorph.apps.sampling import GRID, NamedLatents, write_latents
+from polymorph.errors import unknown
+from polymorph.models.generator import Generator
+from polymorph.outputs import Output
+from polymorph.progress import log
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """What is edited: `seeds`, or the pictures in a `file` of latents.
+
+    What was saved before the run went on is drawn by the weights of then, unless `newest`.
+    """
+
+    seeds: Sequence[int] = range(8)
+    truncation: float = 1.0
+    file: str | Path | None = None
+    newest: bool = False
+
+    def open(self, gan: Generator) -> tuple[Generator, NamedLatents]:
+        if self.file is None:
+            return gan, NamedLatents.from_seeds(gan, self.seeds, self.truncation)
+        owner, saved = latents.open_latents(gan, self.file, self.newest)
+        return owner, latents.named(saved)
+
+
+def write_contact_sheet(
+    gan: Generator,
+    out: str | Path,
+    subjects: Subjects,
+    layers: Sequence[int] | None = None,
+    count: int = 8,
+    strength: float = 2.0,
+) -> Path:
+    output = Output("edit", out)
+    output.claim(["directions.png"])
+    gan, named = subjects.open(gan)
+    found = edits.find_directions(gan, layers, count)
+    sheet = edits.contact_sheet(gan, found, named.w(slice(1)), strength)
+    return output.sheet("directions.png", sheet)
+
+
+def write_edits(
+    gan: Generator,
+    out: str | Path,
+    subjects: Subjects,
+    direction: str,
+    strength: float = 2.0,
+    *,
+    layers: Sequence[int] | None = None,
+    name: str | None = None,
+    file: Path | None = None,
+) -> Path:
+    """Apply a `direction`, by its number on the sheet or its name in `file`, and return the grid.
+
+    With a `name`, the direction is also saved in `file`, which is by default in `out`.
+    """
+    output, file = Output("edit", out), file or Path(out) / "directions.json"
+    if direction.isdecimal():
+        gan, named = subjects.open(gan)
+        known = {str(i): d for i, d in enumerate(edits.find_directions(gan, layers, gan.w_dim))}
+    else:
+        known = edits.load_directions(gan, file)
+        if direction in known and not (subjects.newest or subjects.file):
+            gan = edits.saved_against(gan, file, direction)
+        gan, named = subjects.open(gan)
+    if direction not in known:
+        raise unknown("direction", direction, known, "" if direction.isdecimal() else f"in {file}")
+    if name:
+        output.claim(chain([GRID], named.files(gan.domains)))
+        edits.save_direction(gan, file, name, known[direction])
+        log.info(f"Saved {name!r} in {file}.")
+    edited = replace(named, w=lambda part: known[direction].apply(gan, named.w(part), strength))
+    return write_latents(gan, output, edited)
