@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 from torch import Tensor
 from torch.nn import functional as F
 
 from polymorph import limits
+from polymorph.fonts import font_for
 
 _GAP = 2
 _SMALLEST_CELL = 96
@@ -56,16 +57,17 @@ def grid(
     ]
     width = max(cell.width for row in cells for cell in row if cell) + _GAP
     height = max(cell.height for row in cells for cell in row if cell) + _GAP
-    font = ImageFont.load_default(14)
     labels = [" ".join(label.split())[:40] for label in rows]
-    left, top = int(max(map(font.getlength, labels))) + 16, 22 if columns else _GAP
+    left, top = int(max(font_for(s).getlength(s) for s in labels)) + 16, 22 if columns else _GAP
     size = (left + width * max(map(len, cells)), top + height * len(cells))
     sheet = Image.new("RGB", size, "white")
     pen = ImageDraw.Draw(sheet)
     for j, column in enumerate(columns):
-        pen.text((left + (j + 0.5) * width, top / 2), column, "black", font, anchor="mm")
+        pen.text(
+            (left + (j + 0.5) * width, top / 2), column, "black", font_for(column), anchor="mm"
+        )
     for i, (label, row) in enumerate(zip(labels, cells, strict=True)):
-        pen.text((left - 8, top + (i + 0.5) * height), label, "black", font, anchor="rm")
+        pen.text((left - 8, top + (i + 0.5) * height), label, "black", font_for(label), anchor="rm")
         for j, cell in enumerate(row):
             if cell:
                 sheet.paste(cell, (left + j * width, top + i * height))
