@@ -3,6 +3,7 @@
 data:
   conditioning: [masks]
 model:
+  kind: sensorium
   content_encoder: false
   fusion: false
   per_domain: false

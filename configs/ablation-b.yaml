@@ -1,5 +1,6 @@
 # Figure 3 B: plain SPADE, on the base config's sparse conditioning.
 model:
+  kind: sensorium
   content_encoder: false
   fusion: false
   per_domain: false

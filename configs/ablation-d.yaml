@@ -1,5 +1,6 @@
 # Figure 3 D: C with fusion and the new style encoder, shared by all domains.
 model:
+  kind: sensorium
   content_encoder: true
   fusion: true
   per_domain: false

@@ -1,5 +1,6 @@
 # Figure 3 E, which is Sensorium: a style encoder and a discriminator for each domain.
 model:
+  kind: sensorium
   content_encoder: true
   fusion: true
   per_domain: true

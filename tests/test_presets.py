@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from helpers import ROOT
 
 from polymorph import PolymorphError, read_settings
 from polymorph.presets import PRESETS, to_yaml
@@ -34,6 +35,9 @@ def test_domains_on_the_command_line(text):
         ("model:\n  lr: fast", "model.lr"),
         ("model:\n  lr: -1", "model.lr must be above 0"),
         ("kimg: .nan", "kimg"),
+        ("model:\n  lr: 1\nkimg: 1\nmodel:\n  eta: 2", '"model" twice, again in line 4'),
+        ("evaluation:\n  samples: 1e11", "limit is 1,000,000"),
+        ("evaluation:\n  samples: 2.5", "evaluation.samples"),
         ("model: [", "not valid YAML"),
         ("just words", "key: value"),
     ],
@@ -57,3 +61,23 @@ def test_configs_stack_and_local_files_win():
 def test_every_preset_survives_printing(path):
     settings = read_settings([path.name])
     assert from_text(to_yaml(settings)) == settings
+
+
+def test_tabs_and_counts_with_exponents():
+    text = "evaluation:\t\n  samples: 1e4\t\ndata:\n  limit: {cat: 1.5e2}\nkimg: 3 \t# Short.\n"
+    settings = from_text(text)
+    assert (settings.evaluation.samples, settings.data.limit) == (10_000, {"cat": 150})
+
+
+def test_the_other_models_settings_are_refused_unless_a_config_lists_them_all():
+    with pytest.raises(PolymorphError, match=r"model\.style_dim is a setting of Sensorium"):
+        read_settings(["tiny"], {"model.style_dim": 8})
+    with pytest.raises(PolymorphError, match=r"no-morph\.yaml is a setting of Polymorphic-GAN"):
+        read_settings(["sensorium", "no-morph"])
+    for run in ("gan-run", "sensorium-run"):
+        settings = read_settings([ROOT / "tests/fixtures/format-1" / run / "config.yaml"])
+        assert from_text(to_yaml(settings)) == settings
+
+
+def test_sensorium_has_its_own_rate_without_a_preset():
+    assert read_settings([], {"model.kind": "sensorium"}).model.lr == 1e-4

@@ -3,15 +3,20 @@
 import json
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, fields, is_dataclass, replace
+from contextlib import suppress
+from dataclasses import asdict, is_dataclass, replace
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, get_type_hints
 
 import yaml
 from jsonargparse import ArgumentError, ArgumentParser, Namespace
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.error import YAMLError
 
 from polymorph.errors import PolymorphError, unknown
-from polymorph.settings import Settings
+from polymorph.settings import SENSORIUM_LR, Settings, unused_settings
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries the presets inside the package, and a checkout keeps them at its top.
@@ -34,16 +39,15 @@ def find_config(name: str | Path) -> Path:
     return found
 
 
-def _keys(kind: type = Settings, prefix: str = "") -> Iterator[str]:
-    for field in fields(kind):
-        inner = get_type_hints(kind)[field.name]
+def _types(kind: type = Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, inner in get_type_hints(kind).items():
         if is_dataclass(inner) and isinstance(inner, type):
-            yield from _keys(inner, f"{prefix}{field.name}.")
+            yield from _types(inner, f"{prefix}{name}.")
         else:
-            yield prefix + field.name
+            yield prefix + name, inner
 
 
-KEYS = tuple(_keys())
+KEYS = dict(_types())
 
 
 def _as_text(text: str | bytes, where: str) -> Any:
@@ -52,8 +56,12 @@ def _as_text(text: str | bytes, where: str) -> Any:
     YAML by itself would make a domain called `no` false, `010` eight, and `2e-3` a string.
     """
     try:
-        return yaml.load(text, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+        return YAML(typ="base").load(text)
+    except DuplicateKeyError as error:
+        line = error.problem_mark.line + 1
+        key = str(error.problem).partition(" with value")[0].removeprefix("found duplicate key ")
+        raise PolymorphError(f"{where} has {key} twice, again in line {line}. Join them.") from None
+    except (YAMLError, RecursionError) as error:
         raise PolymorphError(f"{where} is not valid YAML: {error}") from error
 
 
@@ -83,15 +91,38 @@ def read_settings(
 ) -> Settings:
     """Stack config files, later over earlier, and then `options` such as `{"model.lr": 0.001}`."""
     values: dict[str, Any] = {}
+    asked: dict[str, str] = {}  # Where each setting was chosen.
     paths = [find_config(name) for name in configs]
     for path in paths:
-        for key, value in _flatten(_as_text(path.read_bytes(), str(path)) or {}, str(path)):
-            values[_check(key, f"in {path}")] = value
+        lines = _flatten(_as_text(path.read_bytes(), str(path)) or {}, str(path))
+        given = {_check(key, f"in {path}"): value for key, value in lines}
+        values |= given
+        # A config that 0.1.0 printed, as a run's is, lists the settings of both models.
+        if not all(f"model.{name}" in given for name in ("morph", "style_dim", "lpips_weight")):
+            asked |= dict.fromkeys(given, f" in {path}")
     for key, value in (options or {}).items():
-        values[_check(key, "")] = value
+        values[_check(key, "")], asked[_check(key, "")] = value, ""
     if paths and values.get("out") in _NULLS:
         values["out"] = "runs/" + "-".join(path.stem for path in paths)
-    return _parse(values)
+    if values.get("model.kind") == "sensorium":
+        values.setdefault("model.lr", SENSORIUM_LR)
+    settings = _parse(values)
+    for name in unused_settings(kind := settings.model.kind):
+        if (key := f"model.{name}") in asked:
+            owner = "Polymorphic-GAN" if kind == "sensorium" else "Sensorium"
+            raise PolymorphError(
+                f"{key}{asked[key]} is a setting of {owner}, but model.kind is {kind}. Leave it "
+                "out, or start from a preset of that model."
+            )
+    return settings
+
+
+def _whole(value: Any) -> Any:
+    """A count may be written as 1e4 or 10000.0."""
+    with suppress(ValueError, TypeError):
+        if not isinstance(value, int) and float(value).is_integer():
+            return int(Decimal(value))
+    return value
 
 
 def _parse(values: dict[str, Any]) -> Settings:
@@ -107,6 +138,11 @@ def _parse(values: dict[str, Any]) -> Settings:
             values[key] = _as_text(text if text[0] in "[{" else f"[{text}]", key)
     if limits and isinstance(values["data.limit"], dict):
         values["data.limit"] = values["data.limit"] | limits
+    if isinstance(values["data.limit"], dict):
+        values["data.limit"] = {name: _whole(n) for name, n in values["data.limit"].items()}
+    values |= {
+        key: _whole(value) for key, value in values.items() if KEYS[key] in (int, int | None)
+    }
     arguments = [f"--{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in values.items()]
     try:
         parsed = _parser().parse_args(arguments)
@@ -139,6 +175,8 @@ def help_text(command: str, summary: str) -> str:
 def to_yaml(settings: Settings) -> str:
     """A config that gives these settings. Trainer options that are objects are only named."""
     plain = asdict(replace(settings, trainer={})) | {"trainer": settings.trainer}
+    for name in unused_settings(settings.model.kind):
+        del plain["model"][name]
     plain = json.loads(json.dumps(plain, default=lambda value: type(value).__name__))
     return yaml.safe_dump(plain, sort_keys=False, allow_unicode=True)
 

@@ -3,9 +3,12 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
+from polymorph import limits
 from polymorph.errors import PolymorphError
 
 Features = Literal["inception", "dinov2", "resnet18", "pixels"]
+
+SENSORIUM_LR = 1e-4
 
 
 def _require(settings: Any, prefix: str, positive: str = "", not_negative: str = "") -> None:
@@ -21,7 +24,7 @@ class DataSettings:
     """The pictures.
 
     Args:
-        root: A prepared dataset, a folder or zip with a sub-folder per domain, or builtin:NAME.
+        root: A prepared dataset, a folder or archive of pictures or of domains, or builtin:NAME.
         domains: The domains to use, parent first. By default all, the largest first.
         batch_size: Images per domain in one step, over all devices.
         size: The size at which plain folders are prepared. A prepared dataset keeps its own.
@@ -42,6 +45,7 @@ class DataSettings:
 
     def __post_init__(self) -> None:
         _require(self, "data.", "batch_size", "workers")
+        limits.check("data.batch_size", self.batch_size, limits.BATCH_SIZE)
         if any(count < 2 for count in self.limit.values()):
             raise PolymorphError("data.limit must leave a domain at least 2 images.")
 
@@ -69,7 +73,7 @@ class ModelSettings:
         shared_heads: k: how many of the coarsest heads the children share.
         frozen_core_layers: Core convolutions kept as the parent has them, with the constant.
         frozen_discriminator_layers: Discriminator layers kept as the parent's, from fromRGB on.
-        lr: Adam's rate.
+        lr: Adam's rate. Sensorium's default is 0.0001.
         core_lr_ratio: The rate of the parent's core, as a share of lr.
         r1_weight: γ of the R1 penalty.
         r1_every: Steps between R1 penalties.
@@ -184,6 +188,16 @@ class ModelSettings:
                 raise PolymorphError(f"model.{name} must be at most {most}.")
 
 
+def unused_settings(kind: str) -> list[str]:
+    """The model settings that only the other paper's model has."""
+    names = [each.name for each in fields(ModelSettings)]
+    sensoriums = names[names.index("sensorium_width") :]
+    shared = ("kind", "lr", "average_kimg", "mirror", "images_per_pass", "memory_gb", "compile")
+    if kind == "sensorium":
+        return [name for name in names if name not in (*shared, *sensoriums)]
+    return sensoriums
+
+
 @dataclass
 class EvaluationSettings:
     """The metrics during fit, and the defaults of test.
@@ -210,6 +224,8 @@ class EvaluationSettings:
         _require(self, "evaluation.", "feature_size judge_steps", "every_kimg")
         if min(self.samples, self.fit_samples) < 2:
             raise PolymorphError("Metrics need at least 2 samples.")
+        limits.check("Samples", max(self.samples, self.fit_samples), limits.SAMPLES)
+        limits.check("evaluation.feature_size", self.feature_size, limits.FEATURE_SIZE)
 
 
 @dataclass

@@ -273,8 +273,9 @@ def test_adding_a_domain_leaves_the_old_ones_bit_for_bit(run):
         assert torch.cosine_similarity(hidden[0], hidden[-1], dim=0) > 0.9
 
 
-SHRUNK = {"channel_base": 256, "vgg": "none", "sensorium_width": 4, "colour_weight": 1}
-SHRUNK |= dict.fromkeys(["channel_max", "z_dim", "w_dim", "morph_width", "sensorium_max_width"], 8)
+SHRUNK = {"channel_base": 256, "colour_weight": 1}
+SHRUNK |= dict.fromkeys(["channel_max", "z_dim", "w_dim", "morph_width"], 8)
+SHRUNK_SENSORIUM = {"vgg": "none", "sensorium_width": 4, "sensorium_max_width": 8}
 
 
 @pytest.mark.parametrize(
@@ -291,7 +292,10 @@ def test_every_preset_takes_a_step_and_its_model_loads(name, pictures):
         "--out",
         "run",
     ]
-    words += [f"--model.{key}={value}" for key, value in SHRUNK.items()]
+    words += [
+        f"--model.{key}={value}"
+        for key, value in (SHRUNK_SENSORIUM if sensorium else SHRUNK).items()
+    ]
     words += [
         "--data.root",
         pictures,
