@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import torch
+from PIL import Image
 
 import polymorph
 from polymorph import sheets
@@ -15,7 +16,7 @@ from polymorph.apps import labellers, masks
 from polymorph.cli.main import main
 from polymorph.evaluation.shapes import ShapeJudges, truth
 from polymorph.evaluation.subject import settings_of
-from polymorph.images import read_labels, read_picture
+from polymorph.images import read_picture
 from polymorph.metrics.alignment import mean_iou
 from polymorph.outputs import Output
 
@@ -32,7 +33,7 @@ with tempfile.TemporaryDirectory() as temporary:
             torch.stack(
                 [sheets.to_pixels(read(path)) for path in sorted((out / domain / kind).iterdir())]
             )
-            for kind, read in (("images", read_picture), ("masks", read_labels))
+            for kind, read in (("images", read_picture), ("masks", Image.open))
         )
         segmenter = labellers.train_segmenter(images, ids[:, 0], steps=300)
         reals, true_masks, _ = truth(domain, "val", 300)

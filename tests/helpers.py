@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import webdataset
 from PIL import Image
 from safetensors.torch import load_file
 
@@ -108,3 +109,17 @@ def same_weights(a, b):
 
 def pixels(path):
     return np.asarray(Image.open(path)).astype(int)
+
+
+def contents(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in Path(folder).rglob("*") if p.is_file()}
+
+
+def samples(folder, domain, split="*"):
+    """As the webdataset library reads them."""
+    shards = [str(path) for path in sorted(Path(folder, domain).glob(f"{split}-*.tar"))]
+    return list(webdataset.WebDataset(shards, shardshuffle=False).decode("pil"))
+
+
+def sources(folder, domain, split="*"):
+    return sorted(sample["json"]["source"] for sample in samples(folder, domain, split))

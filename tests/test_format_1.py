@@ -3,16 +3,20 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from helpers import ROOT, cli, pixels
+from helpers import ROOT, cli, noise_picture, pixels, refused, write_noise
+from PIL import Image
 from safetensors.torch import load_file
 
 import polymorph
 from polymorph import sheets
 from polymorph.checkpoints.model_file import read_header
+from polymorph.checkpoints.record import Record
 from polymorph.data import shapes
 from polymorph.data.dataset import Dataset
+from polymorph.training import plan
 
 FIXTURES = ROOT / "tests" / "fixtures" / "format-1"
 
@@ -78,3 +82,26 @@ def test_saved_latents_are_reused(monkeypatch):
     shapes.draw("house", "val", 0).picture.save("house.png")
     cli("translate", "gan-run", "house.png", "out", "--latents", "latents.safetensors")
     assert Path("out/bottle/house.png").exists()
+
+
+@pytest.mark.parametrize("cache", ["kept", "cleared"])
+def test_a_run_on_plain_pictures_continues_though_they_would_now_be_read_otherwise(
+    monkeypatch, cache
+):
+    for i in range(6):
+        deep = np.asarray(noise_picture(i, mode="L")).astype(np.uint16) * 16
+        Image.fromarray(deep).save(write_noise("scans/a", 0) / f"{i}.png")
+    with monkeypatch.context() as patch:
+        patch.setattr(plan, "RULES", 1)
+        cli("fit", "--config", "tiny", "--data.root", "scans", "--out", "run")
+    first = Dataset(Record.read(Path("run")).dataset)
+    assert first.train("a")[0].max() <= 16
+    if cache == "cleared":
+        shutil.rmtree(first.folder)
+    assert "Continuing from" in extend("run", 0.04)
+    assert "FD-pixels" in cli("test", "run")
+
+
+def test_a_refusal_names_the_runs_own_config():
+    options = ["--data.root", "dataset", "--out", "gan-run"]
+    assert "--config gan-run/config.yaml" in refused("fit", "--config", "tiny", *options)

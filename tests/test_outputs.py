@@ -27,7 +27,7 @@ COMMANDS = {
     "test": "test run --samples 4 --json out/figures.json --picture out/nearest.png",
     "compare": "compare run --out out",
     "bench": "bench --config tiny --domains 1 --json out/bench.json",
-    "masks": "masks run out --segmenter mine:bright --seeds 0",
+    "masks": "masks run out --segmenter brightness:bright --seeds 0",
     "export": "export run out/model.safetensors",
 }
 ONCE = ("masks", "export")
@@ -45,7 +45,7 @@ def workplace(isolated, run, monkeypatch):
     monkeypatch.setattr("polymorph.training.bench.SECONDS", 0.001)
     shutil.copytree(run, "run")
     write_noise("photos", 2)
-    Path("mine.py").write_text("bright = lambda images: images[:, 0] > 0")
+    Path("brightness.py").write_text("bright = lambda images: images[:, 0] > 0")
 
 
 def files(folder):
@@ -190,7 +190,7 @@ def test_an_animation_runs_there_and_back(name):
         "interpolate run a.gif --steps 100000000",
         "interpolate run a.png --steps 5000",
         "sample run out --seeds 0-9999999",
-        "masks run out --segmenter mine:bright --seeds 0-9999999999999999999",
+        "masks run out --segmenter brightness:bright --seeds 0-9999999999999999999",
         "translate run photos out --steps 100000000",
         "translate footwear-sensorium photos out --blend 100000000",
     ],

@@ -2,6 +2,8 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +12,8 @@ import pillow_heif
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from polymorph.errors import PolymorphError
+from polymorph.levels import DeepPicture, may_be_deep, read_tiff
+from polymorph.reading import Levels
 
 MAX_PIXELS = 160_000_000
 MAX_ASPECT = 8  # Of a picture that keeps its aspect.
@@ -27,6 +31,15 @@ class UnreadablePictureError(PolymorphError):
     """One picture cannot be used. Commands that take many skip it, and say why."""
 
 
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """For a picture that cannot be skipped."""
+    try:
+        yield
+    except UnreadablePictureError as error:
+        raise PolymorphError(f"{name} cannot be used: {error}.") from error
+
+
 def looks_like_picture(head: bytes) -> bool:
     """Whether a file's first 16 bytes are those of a format that we read."""
     if head.startswith(b"BM"):  # As text may, too. A bitmap has four zeros soon after.
@@ -34,12 +47,11 @@ def looks_like_picture(head: bytes) -> bool:
     return any((accept := Image.OPEN[name][1]) and accept(head) is True for name in FORMATS)
 
 
-def decode(file: Path | bytes) -> Image.Image:
+def decode(content: bytes) -> Image.Image:
     """The stored pixels, fully decoded and turned upright."""
     too_large = f"it has more than {MAX_PIXELS:,} pixels"
     try:
-        stream = io.BytesIO(file) if isinstance(file, bytes) else file
-        with Image.open(stream, formats=FORMATS) as picture:
+        with Image.open(io.BytesIO(content), formats=FORMATS) as picture:
             if picture.width * picture.height > MAX_PIXELS:
                 raise UnreadablePictureError(too_large)
             return ImageOps.exif_transpose(picture)
@@ -53,12 +65,29 @@ def decode(file: Path | bytes) -> Image.Image:
         raise UnreadablePictureError(f"it cannot be decoded: {error}") from error
 
 
-def read_picture(file: Path | bytes) -> Image.Image:
-    """A picture as a viewer shows it: 8-bit sRGB or grey, upright, with transparency on white."""
-    picture = decode(file)
+def read_deep(content: bytes) -> DeepPicture | None:
+    """The values of a picture with more than 8 bits, or None if it is not one."""
+    if not may_be_deep(content[:32]):
+        return None
+    if deep := read_tiff(content, MAX_PIXELS):
+        return deep
+    picture = decode(content)
+    if picture.mode != "F" and not picture.mode.startswith("I"):
+        return None
+    values, hidden = np.asarray(picture), picture.info.get("transparency")
+    info = {"icc_profile": picture.info.get("icc_profile")}
+    return DeepPicture(values, info, None if hidden is None else values != hidden)
+
+
+def read_picture(file: Path | bytes, levels: Levels | None = None) -> Image.Image:
+    """A picture as a viewer shows it: 8-bit sRGB or grey, upright, with transparency on white.
+
+    Deeper pixels are scaled by `levels`, or else as this picture's own values suggest.
+    """
+    content = file if isinstance(file, bytes) else file.read_bytes()
+    deep = read_deep(content)
+    picture = deep.eight_bit(levels or {}) if deep else decode(content)
     profile = picture.info.get("icc_profile")
-    if picture.mode == "F" or picture.mode.startswith("I"):
-        picture = _eight_bit(picture)
     mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
     alpha = None
     if picture.has_transparency_data:
@@ -73,28 +102,6 @@ def read_picture(file: Path | bytes) -> Image.Image:
         picture = Image.composite(picture, Image.new(mode, picture.size, "white"), alpha)
     picture.info.clear()  # Nothing that we write may carry a photo's metadata.
     return picture
-
-
-def read_labels(file: Path | bytes) -> Image.Image:
-    """A mask of class ids, from an index or grey picture."""
-    picture = decode(file)
-    ids = np.asarray(picture)
-    if picture.mode in ("RGB", "RGBA") and (ids[..., :3] == ids[..., :1]).all():
-        ids = ids[..., 0]
-    if ids.ndim != 2 or ids.max() > 255:
-        raise UnreadablePictureError("a mask must be an index or grey PNG with ids up to 255")
-    return Image.fromarray(ids.astype(np.uint8))
-
-
-def _eight_bit(picture: Image.Image) -> Image.Image:
-    values = np.asarray(picture)
-    white = 1 if picture.mode == "F" else 65535
-    if not (values.min() >= 0 and values.max() <= white):
-        raise UnreadablePictureError(f"its grey values are not within 0 to {white}")
-    grey = (values * np.float32(255 / white)).round().astype(np.uint8)
-    if "transparency" in picture.info:
-        grey[values == picture.info["transparency"]] = 255
-    return Image.fromarray(grey)
 
 
 def _to_srgb(picture: Image.Image, profile: bytes) -> Image.Image:

@@ -4,17 +4,19 @@ import logging
 import sys
 from collections.abc import Iterable
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from tqdm.auto import tqdm
 
 T = TypeVar("T")
 
 log = logging.getLogger("polymorph")
+_bars: "WeakSet[tqdm[Any]]" = WeakSet()
 
 
 def bar(description: str, total: float | None, **options: Any) -> "tqdm[Any]":
     """A progress bar that is silent where our log is, and writes seldom into a file."""
-    return tqdm(
+    made = tqdm(
         desc=description,
         total=total,
         disable=not log.isEnabledFor(logging.INFO),
@@ -22,11 +24,19 @@ def bar(description: str, total: float | None, **options: Any) -> "tqdm[Any]":
         maxinterval=60,
         **{"leave": False, "delay": 1, "dynamic_ncols": True, **options},
     )
+    _bars.add(made)
+    return made
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     tracked: Iterable[T] = bar(description, total, iterable=items)
     return tracked
+
+
+def close_bars() -> None:
+    """Clear the bars of work that failed, so that its message starts a line."""
+    for each in list(_bars):
+        each.close()
 
 
 def show_messages() -> None:

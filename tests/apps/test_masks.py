@@ -9,6 +9,8 @@ from PIL import Image
 
 import polymorph
 from polymorph.apps import labellers, masks
+from polymorph.apps.painted import find_truncation, painted_on, read_painted
+from polymorph.checkpoints.model_file import ModelFile
 from polymorph.metrics.alignment import iou, mean_iou
 from polymorph.ops.silhouette import silhouette
 from polymorph.sheets import from_bytes, to_picture, to_pixels
@@ -51,7 +53,7 @@ def test_a_few_painted_samples_label_the_rest(footwear, form):
     for seed, mask in enumerate(toe_and_heel(footwear.sample(range(5)).images["sneaker"])):
         picture = masks.mask_picture(mask)
         (picture if form == "ids" else picture.convert("RGB")).save(f"painted/{seed}.png")
-    painted, _ = labellers.read_painted("painted")
+    painted, _ = read_painted("painted")
     labeller = labellers.from_painted(footwear, painted, steps=80)
     labelled = masks.label(footwear, labeller, footwear.sample(range(10, 30)).w)
     found, expected = labelled.masks["sneaker"], toe_and_heel(labelled.images["sneaker"])
@@ -109,6 +111,41 @@ def test_binary_masks_and_editors_palettes(footwear):
         picture = Image.fromarray(np.uint8([[0, 1, 2]]))
         picture.putpalette(palette)
         picture.save(write_noise("painted", 0) / f"{seed}.png", transparency=0)
-    painted, classes = labellers.read_painted("painted")
+    painted, classes = read_painted("painted")
     assert [mask.tolist() for mask in painted.values()] == [[[255, 1, 0]], [[255, 0, 1]]]
     assert classes == ["#0000c8", "#ff0000"]
+
+
+def paint(gan, truncation, folder="painted"):
+    """The upper and lower half of each shoe, by seed."""
+    images = gan.sample(range(6), truncation).images["sneaker"]
+    ids = silhouette(images) * torch.where(torch.arange(32)[:, None] < 16, 1, 2)
+    for seed, mask in enumerate(ids):
+        Image.fromarray(mask.byte().numpy()).save(write_noise(folder, 0) / f"{seed}.png")
+    return dict(enumerate(ids))
+
+
+@pytest.mark.parametrize(("painted_at", "given"), [(1.0, 0.5), (0.5, 1.0), (0.7, 0.7), (1.0, 1.0)])
+def test_the_truncation_that_masks_were_painted_at_is_found(footwear, painted_at, given):
+    found = find_truncation(footwear, paint(footwear, painted_at), given)
+    assert found == pytest.approx(painted_at, abs=0.11 * (painted_at != given))
+
+
+def test_masks_of_other_samples_are_noticed(footwear):
+    paint(footwear, 1.0)
+    options = ["--painted", "painted", "--seeds", "0"]
+    assert "no better than" not in cli("masks", "footwear", "right", *options)
+    other = polymorph.load("footwear")
+    first = next(other.mapping.parameters()).data
+    first.copy_(first.flip(1))  # Every seed now gives another shoe.
+    ModelFile(other).save("other.safetensors")
+    assert "no better than other samples" in cli("masks", "other.safetensors", "wrong", *options)
+
+    cli("sample", "footwear", "samples", "--seeds", "0-5", "--truncation", "0.6")
+    options += ["--painted-on", "samples"]
+    assert painted_on(footwear, "painted", "samples")[1] == 0.6
+    assert "another model" in refused("masks", "other.safetensors", "out", *options)
+    for path in Path("samples").rglob("*.png"):
+        Image.open(path).save(path)  # Without its note.
+    assert painted_on(footwear, "painted", "samples")[1] == 0.6
+    assert "not a sample of this model" in refused("masks", "other.safetensors", "out", *options)

@@ -6,6 +6,8 @@ import yaml
 from helpers import cli, refused, spawn
 
 from polymorph.cli.main import COMMANDS
+from polymorph.errors import PolymorphError
+from polymorph.progress import bar
 
 
 @pytest.mark.parametrize(
@@ -64,3 +66,12 @@ def test_the_demo_runs_the_four_commands(monkeypatch):
     ]
     assert "Part mIoU" in printed
     assert Path(printed.splitlines()[-1].split()[1].rstrip(":")).is_file()
+
+
+def test_an_error_starts_its_own_line(monkeypatch):
+    def fail(argv):
+        shown = bar("Working", 9, delay=0)
+        raise PolymorphError(f"{shown.total} went wrong.")
+
+    monkeypatch.setattr("polymorph.cli.cache.run_cache", fail)
+    assert refused("cache").splitlines()[-1] == "error: 9 went wrong."

@@ -11,29 +11,13 @@ from pathlib import Path
 
 import pytest
 import torch
-import webdataset
-from helpers import REFERENCE, cli, noise_picture, refused, write_noise
+from helpers import REFERENCE, cli, contents, noise_picture, refused, samples, sources, write_noise
 from PIL import Image
 
 from polymorph import PolymorphError, prepare
 from polymorph.data import writer
 from polymorph.data.dataset import Dataset
-from polymorph.data.prepare import prepared
 from polymorph.images import png_bytes
-
-
-def contents(folder):
-    return {p.relative_to(folder): p.read_bytes() for p in Path(folder).rglob("*") if p.is_file()}
-
-
-def samples(folder, domain, split="*"):
-    """As the webdataset library reads them."""
-    shards = [str(path) for path in sorted(Path(folder, domain).glob(f"{split}-*.tar"))]
-    return list(webdataset.WebDataset(shards, shardshuffle=False).decode("pil"))
-
-
-def sources(folder, domain, split="*"):
-    return sorted(sample["json"]["source"] for sample in samples(folder, domain, split))
 
 
 def test_shards_are_plain_webdataset_and_the_same_bytes_twice(pictures, dataset):
@@ -207,7 +191,6 @@ def test_mistakes_are_named(pictures):
         write_noise("src/empty", 0),
         write_noise("few/a", 2),
     )
-    assert "no sub-folders" in refused("prepare", "flat", "data")
     assert "'empty' has no pictures" in refused("prepare", "src", "data")
     assert "at least 3" in refused("prepare", "few", "data")
     assert "power of two" in refused("prepare", pictures, "data", "--size", "100")
@@ -231,14 +214,6 @@ def test_many_shards_read_like_one(pictures, dataset, monkeypatch):
     split = prepare(pictures, "data", 32)
     assert len(split.manifest.shards["house"]["train"]) > 3
     assert torch.equal(split.train("house").images(), dataset.train("house").images())
-
-
-def test_a_plain_folder_is_prepared_again_only_when_it_changes():
-    write_noise("src/a")
-    first = prepared("src", 32)
-    assert prepared("src", 32) == first
-    write_noise("src/a", 1, first=9)
-    assert prepared("src", 32) != first
 
 
 @pytest.mark.parametrize("damage", ["cut", "flip", "remove", "escape", "newer"])

@@ -356,3 +356,10 @@ def test_the_best_model_has_every_domain_and_survives_a_death_in_the_metrics(dat
     Path("run/best.safetensors").unlink()
     cli(*tiny(dataset, "run", "--evaluation.every_kimg", "1", "--kimg", kimg))
     assert len(polymorph.load("run/best.safetensors").domains) == 3
+
+
+def test_colour_pictures_join_a_grey_model():
+    write_noise("src/bag")
+    options = ["--data.root", "src", "--out", "run", "--evaluation.every_kimg", "0"]
+    cli("fit", "--config", "tiny", "--add-to", "footwear", "--kimg", "0.004", *options)
+    assert polymorph.load("run").sample([0]).images["bag"].shape == (1, 1, 32, 32)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from pathlib import Path, PurePosixPath
 
@@ -12,12 +12,16 @@ from torch import Tensor
 
 from polymorph.checkpoints.model_file import Model
 from polymorph.conditioning.landmarkers import MOST_PEOPLE
-from polymorph.data.convert import Converted, Converter, in_parallel
-from polymorph.data.sources import Source, list_sources
+from polymorph.data.convert import Converted, Converter
+from polymorph.data.parallel import in_parallel
+from polymorph.data.sources import Source, from_place
+from polymorph.data.survey import survey
 from polymorph.errors import PolymorphError
 from polymorph.images import Crop, UnreadablePictureError, with_channels
+from polymorph.models.sensorium import Sensorium
 from polymorph.outputs import Output
 from polymorph.progress import log, track
+from polymorph.reading import Legend, Reading
 from polymorph.sheets import from_bytes, to_pixels
 
 
@@ -49,11 +53,8 @@ class PictureFolder:
     """One picture, a folder or an archive, which can be read until `stack` closes."""
 
     def __init__(self, place: str | Path, stack: ExitStack, out: Path) -> None:
-        self.place, self.sources = place, list_sources(place, stack)
-        root = Path(place).expanduser().resolve()
-        if root in out.resolve().parents:
-            inside = out.resolve().relative_to(root).as_posix() + "/"
-            self.sources = [s for s in self.sources if not s.picture.name.startswith(inside)]
+        self.place, self.collection = place, from_place(place, stack, out, keep_loose=True)
+        self.sources = self.collection.sources
         if not self.sources:
             raise PolymorphError(f"There are no pictures in {place}.")
 
@@ -84,7 +85,8 @@ class PictureFolder:
         self, converter: Converter, model: Model, size: int, most: int | None = None
     ) -> Iterator[Inputs]:
         read_any = False
-        converted = _convert(self.sources[:most], converter)
+        reading = survey(self.collection, converter.own_maps, _reading_of(model))
+        converted = _convert(self.sources[:most], converter, reading)
         for _, alike in groupby(converted, key=lambda pair: pair[1].picture.size):
             while batch := list(islice(alike, size)):
                 read_any = True
@@ -106,10 +108,21 @@ def translating(
         yield contents, references, Output("translate", out, inputs)
 
 
-def _convert(sources: Sequence[Source], converter: Converter) -> Iterator[tuple[str, Converted]]:
+def _reading_of(model: Model) -> Reading:
+    """A model that records no legend was trained on masks of ids."""
+    for spec in model.spec.conditioning if isinstance(model, Sensorium) else ():
+        if spec.name == "masks" and model.reading.masks is None:
+            names = (f"class {i}" for i in range(spec.planes[0].classes))
+            return replace(model.reading, masks=Legend(tuple(names)))
+    return model.reading
+
+
+def _convert(
+    sources: Sequence[Source], converter: Converter, reading: Reading
+) -> Iterator[tuple[str, Converted]]:
     def work(source: Source) -> list[Converted] | UnreadablePictureError:
         try:
-            return converter.read(source)
+            return converter.read(source, reading)
         except UnreadablePictureError as error:
             return error
 

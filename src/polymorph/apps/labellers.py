@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,16 +13,15 @@ from torch.nn import functional as F
 
 from polymorph import images as pictures
 from polymorph.conditioning.pretrained import Segments
-from polymorph.data.archives import Entry, list_pictures
-from polymorph.data.sources import list_sources, read_classes
+from polymorph.data.masks import read_mask
+from polymorph.data.sources import from_place
+from polymorph.data.survey import survey
 from polymorph.errors import PolymorphError
 from polymorph.metrics.judges import Segmenter, teach
 from polymorph.models.generator import Generator, Scene
 from polymorph.randomness import normal, seeded, stream
+from polymorph.reading import UNLABELLED
 from polymorph.sheets import from_bytes, to_picture, to_pixels
-
-UNLABELLED = 255  # Pixels with this id teach nothing, so a few strokes are enough.
-MOST_COLOURS = 32
 
 
 @dataclass(frozen=True)
@@ -94,26 +93,26 @@ def from_labelled(gan: Generator, folder: str | Path, steps: int = 600, seed: in
     size = (gan.resolution, gan.resolution)
     images, masks = [], []
     with ExitStack() as stack:
+        collection = from_place(folder, stack, keep_loose=True)
         pairs = [
-            (s.picture, s.maps["masks"])
-            for s in list_sources(folder, stack)
-            if "masks" in (s.maps or {}) and s.maps
+            (s.picture, s.maps["masks"]) for s in collection.sources if s.maps and "masks" in s.maps
         ]
         if not pairs:
             raise PolymorphError(f"{folder} has no pictures in images/ with masks in masks/.")
+        reading = survey(collection, ["masks"], replace(gan.reading, masks=None))
+        assert reading.masks is not None
         for entry, mask_entry in pairs:
-            picture, mask = (
-                _read(entry, pictures.read_picture),
-                _read(mask_entry, pictures.read_labels),
-            )
-            _check_size(mask_entry.name, mask.size, picture.size, "its picture")
+            with pictures.naming(entry.name):
+                picture = pictures.read_picture(entry.read(), reading.pictures)
+            with pictures.naming(mask_entry.name):
+                mask = read_mask(mask_entry.read(), reading.masks)
+            check_size(mask_entry.name, mask.size, picture.size, "its picture")
             picture = pictures.resize(pictures.square(picture, crop), gan.resolution)
             mask = pictures.square(mask, crop, fill=0).resize(size, Image.Resampling.NEAREST)
             images.append(to_pixels(pictures.with_channels(picture, gan.channels)))
             masks.append(to_pixels(mask)[0])
-    x, y = torch.stack(images), _binary_as_ids(torch.stack(masks))
-    classes = read_classes(Path(folder)) or read_classes(Path(folder).parent)
-    return from_segmenter(train_segmenter(x, y, steps, seed, gan.device), classes)
+    network = train_segmenter(torch.stack(images), torch.stack(masks), steps, seed, gan.device)
+    return from_segmenter(network, reading.masks.classes)
 
 
 class _PixelClassifier(nn.Module):
@@ -150,7 +149,7 @@ def from_painted(
     if not masks:
         raise PolymorphError("There are no painted samples.")
     for name, mask in masks.items():
-        _check_size(f"of seed {name}", tuple(mask.shape[::-1]), size, "a sample")
+        check_size(f"of seed {name}", tuple(mask.shape[::-1]), size, "a sample")
     labels = _binary_as_ids(torch.stack(list(masks.values()))).long().to(gan.device)
 
     def inputs(scene: Scene, images: Tensor) -> list[Tensor]:
@@ -169,51 +168,7 @@ def from_painted(
     return Labeller(lambda scene, images: network(inputs(scene, images)).argmax(dim=1), classes)
 
 
-def read_painted(folder: str | Path) -> tuple[dict[int, Tensor], list[str]]:
-    """The masks `<seed>.png` in a folder, and the names of their classes.
-
-    A mask holds ids, or flat colours, which become ids from the darkest up. Transparent pixels are
-    unlabelled.
-    """
-    with ExitStack() as stack:
-        entries = list_pictures(folder, stack)
-        if not entries:
-            raise PolymorphError(f"There are no painted masks in {folder}.")
-        files = {}
-        for entry in entries:
-            if not (stem := PurePosixPath(entry.name).stem).isdecimal() or int(stem) in files:
-                raise PolymorphError(f"{entry.name}: name each mask after its seed, as in 3.png.")
-            files[int(stem)] = _read(entry, pictures.decode)
-    names = read_classes(Path(folder))
-    as_ids = all(f.mode in ("P", "L") and not f.has_transparency_data for f in files.values())
-    if as_ids and len({tuple(file.getpalette() or ()) for file in files.values()}) == 1:
-        return {seed: to_pixels(file)[0] for seed, file in files.items()}, names
-
-    layers = {seed: np.asarray(file.convert("RGBA")) for seed, file in files.items()}
-    painted = np.concatenate([layer[layer[..., 3] > 127, :3] for layer in layers.values()])
-    colours = sorted(np.unique(painted, axis=0).tolist(), key=sum)
-    if len(colours) > MOST_COLOURS:
-        raise PolymorphError(
-            f"The masks in {folder} have {len(colours)} colours. Paint on a layer of its own, with "
-            f"a hard pencil and at most {MOST_COLOURS} colours, and save that layer alone."
-        )
-    masks = {}
-    for seed, layer in layers.items():
-        ids = np.full(layer.shape[:2], UNLABELLED, np.uint8)
-        for i, colour in enumerate(colours):
-            ids[(layer[..., :3] == colour).all(axis=2) & (layer[..., 3] > 127)] = i
-        masks[seed] = torch.from_numpy(ids)
-    return masks, names or ["#" + bytes(colour).hex() for colour in colours]
-
-
-def _read(entry: Entry, reader: Callable[[bytes], Image.Image]) -> Image.Image:
-    try:
-        return reader(entry.read())
-    except pictures.UnreadablePictureError as error:
-        raise PolymorphError(f"{entry.name} cannot be used: {error}.") from error
-
-
-def _check_size(name: str, size: tuple[int, ...], wanted: tuple[int, ...], of: str) -> None:
+def check_size(name: str, size: tuple[int, ...], wanted: tuple[int, ...], of: str) -> None:
     if size != wanted:
         found, right = ("×".join(map(str, each)) for each in (size, wanted))
         raise PolymorphError(f"The mask {name} has the size {found}, but {of} is {right}.")

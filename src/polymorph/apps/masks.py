@@ -1,6 +1,5 @@
 """Free segmentation labels: the parent's masks, moved by each domain's morph map (section 4.3)."""
 
-import colorsys
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,16 +13,12 @@ from polymorph import sheets
 from polymorph.apps.labellers import Labeller
 from polymorph.apps.morphing import Nudge, Reshape
 from polymorph.apps.sampling import GRID, NamedLatents
+from polymorph.data.masks import PALETTE
 from polymorph.errors import PolymorphError
 from polymorph.models.generator import Generator
 from polymorph.models.polymorphic import PolymorphicGAN
 from polymorph.ops.warp import warp_labels
 from polymorph.outputs import Output
-
-# Steps of the golden ratio keep neighbouring classes far apart in hue.
-PALETTE = [(0, 0, 0)] + [
-    tuple(round(255 * c) for c in colorsys.hsv_to_rgb(i * 0.618 % 1, 0.8, 1)) for i in range(255)
-]
 
 
 @dataclass(frozen=True)

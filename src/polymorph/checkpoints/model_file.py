@@ -21,6 +21,7 @@ from polymorph.models.polymorphic import PolymorphicGAN
 from polymorph.models.sensorium import Sensorium
 from polymorph.nets.discriminator import DomainDiscriminators
 from polymorph.nets.patches import DomainPatchDiscriminators
+from polymorph.reading import FIRST_READING, Reading
 from polymorph.records import parse_record
 
 FORMAT = 1
@@ -64,6 +65,7 @@ class Header:
     crop: Crop = "centre"
     origin: str | None = None  # The built-in dataset that it was trained on.
     notes: dict[str, float] = field(default_factory=dict)
+    reading: Reading = FIRST_READING
 
     def build(self) -> Model:
         if self.gan:
@@ -95,7 +97,8 @@ class ModelFile:
             )
         spec = self.model.spec
         gan, sensorium = (spec, None) if isinstance(spec, GANSpec) else (None, spec)
-        header = Header(gan, sensorium, described, self.model.crop, self.origin, self.notes)
+        crop, reading = self.model.crop, self.model.reading
+        header = Header(gan, sensorium, described, crop, self.origin, self.notes, reading)
         metadata = {"polymorph": json.dumps({"format": FORMAT, **asdict(header)})}
         dtype = torch.float16 if half else None
         tensors = {name: t.to("cpu", dtype).contiguous() for name, t in parts.state_dict().items()}
@@ -124,7 +127,8 @@ class ModelFile:
                     loaded.discriminators = filled(build, part("discriminators."))
             except PolymorphError as error:
                 raise PolymorphError(f"{path} is damaged. {error}") from error
-        loaded.model.crop, loaded.origin, loaded.notes = header.crop, header.origin, header.notes
+        loaded.model.crop, loaded.model.reading = header.crop, header.reading
+        loaded.origin, loaded.notes = header.origin, header.notes
         loaded.model.file = path.resolve()
         return loaded
 

@@ -25,6 +25,7 @@ COMMANDS = {
     "translate": ("translate", "Redraw your pictures in another domain."),
     "import": ("convert", "Read NVIDIA's or rosinality's StyleGAN2 file."),
     "export": ("convert", "Write a model as safetensors or ONNX."),
+    "cache": ("cache", "Show or clear the cache."),
     "studio": ("studio", "Play with a model in the browser."),
 }
 
@@ -59,8 +60,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _leave(message: str, status: int) -> int:
-    from polymorph.progress import printable
+    from polymorph.progress import close_bars, printable
 
+    close_bars()
     if os.environ.get("POLYMORPH_LAUNCHER") == str(os.getppid()):
         # Errors are mostly shared, and Lightning kills a parent whose child fails. So give the
         # parent time to report this one, and speak only if it is still running.

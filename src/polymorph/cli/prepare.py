@@ -9,7 +9,7 @@ from polymorph.errors import PolymorphError
 def run_prepare(argv: Sequence[str]) -> None:
     parser = Parser("prepare")
     add = parser.add_argument
-    add("src", nargs="?", help="a folder or zip with a sub-folder per domain, or builtin:NAME")
+    add("src", nargs="?", help="a folder or archive of pictures or of domains, or builtin:NAME")
     add("out", help="the dataset's folder, which must be new or empty")
     add(
         "--domain",
@@ -35,6 +35,7 @@ def run_prepare(argv: Sequence[str]) -> None:
         metavar="A,B",
         help="what Sensorium keeps, such as edges,depth",
     )
+    add("--field", metavar="NAME", help="of a sample's several pictures, the one to take")
     parser.add_device()
     args = parser.read(argv)
     if bool(args.src) == bool(args.domain) or (args.holdout and not args.domain):
@@ -53,6 +54,7 @@ def run_prepare(argv: Sequence[str]) -> None:
         channels=args.channels,
         crop=args.align or args.crop or "centre",
         conditioning=[name.strip() for name in args.conditioning.split(",") if name.strip()],
+        field=args.field,
         device=args.device,
     )
 

@@ -7,8 +7,8 @@ from PIL import Image
 
 from polymorph.architecture import Plane
 from polymorph.conditioning.extractor import Extractor, Map, Size, left_right_pairs, resize_labels
-from polymorph.errors import PolymorphError
 from polymorph.images import UnreadablePictureError
+from polymorph.reading import UNLABELLED
 
 
 class OwnMasks(Extractor):
@@ -21,17 +21,13 @@ class OwnMasks(Extractor):
 
     @staticmethod
     def from_classes(classes: Sequence[str]) -> "OwnMasks":
-        if not classes:
-            raise PolymorphError(
-                "Your own masks need a classes.json beside the domains' folders, "
-                'such as {"0": "background", "1": "hair"}.'
-            )
         return OwnMasks(Plane("labels", len(classes), left_right_pairs(classes)))
 
     def __call__(self, picture: Image.Image, size: Size) -> list[Map]:
         labels = np.asarray(picture)
-        if labels.max() >= self.planes[0].classes:
-            raise UnreadablePictureError(f"its mask has the id {labels.max()}, which is no class")
+        highest = labels.max(initial=0, where=labels != UNLABELLED)
+        if highest >= self.planes[0].classes:
+            raise UnreadablePictureError(f"its mask has the id {highest}, which is no class")
         return [resize_labels(labels, size)]
 
 

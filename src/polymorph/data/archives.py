@@ -1,4 +1,4 @@
-"""The picture files in a folder, a zip, or another tool's WebDataset shards."""
+"""The picture files in a folder, a zip, a tar, or another tool's WebDataset shards."""
 
 import gzip
 import os
@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
@@ -18,6 +18,7 @@ from urllib.request import urlretrieve
 from braceexpand import braceexpand
 
 from polymorph.errors import PolymorphError
+from polymorph.files import writing
 from polymorph.images import UnreadablePictureError, looks_like_picture
 from polymorph.progress import log
 
@@ -58,24 +59,29 @@ _UNSUPPORTED = {
 _SHARDS = (".tar", ".tar.gz", ".tgz")
 
 
+_RECORDS = ("classes.json", "dataset.json")
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
     """One file. `name` is its path inside the source, with forward slashes."""
 
     name: str
     size: int
-    stamp: int  # Changes when the content does.
     fetch: Callable[[int], bytes]  # Reads at most so many bytes.
-    file: str = ""  # The file on disk that holds it.
+    file: str = ""  # Its path, if it is in no archive.
+
+    def head(self, size: int) -> bytes:
+        try:
+            return self.fetch(min(size, self.size))
+        except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise UnreadablePictureError(f"it cannot be read: {reason}") from error
 
     def read(self) -> bytes:
         if self.size > MAX_FILE_BYTES:
             raise UnreadablePictureError(f"it is larger than {MAX_FILE_BYTES:,} bytes")
-        try:
-            content = self.fetch(self.size)
-        except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-            reason = getattr(error, "strerror", None) or error
-            raise UnreadablePictureError(f"it cannot be read: {reason}") from error
+        content = self.head(self.size)
         suffix = PurePosixPath(self.name).suffix.lower()
         if suffix in _UNSUPPORTED and not content.startswith((b"\x89PNG", b"\xff\xd8")):
             raise UnreadablePictureError(f"{suffix} files are not read; export it as PNG or JPEG")
@@ -85,9 +91,33 @@ class Entry:
         if PurePosixPath(self.name).suffix.lower() in _PICTURES | _UNSUPPORTED:
             return True
         try:
-            return looks_like_picture(self.fetch(16))
-        except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
+            return looks_like_picture(self.head(16))
+        except UnreadablePictureError:
             return False
+
+
+@dataclass
+class Listing:
+    """The files at one location, in the order of their names."""
+
+    name: str  # The location's own, without an archive's extension.
+    pictures: list[Entry] = field(default_factory=list)
+    records: list[Entry] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)  # Folders, and what each is.
+    folders: set[str] = field(default_factory=set)  # The names of those above either.
+    shard: str = ""  # If the location is one shard, the start of every name.
+    one_file: bool = False
+
+    def named(self, name: str) -> list[Entry]:
+        return [record for record in self.records if record.name.rpartition("/")[2] == name]
+
+    def within(self, prefix: str) -> list[Entry]:
+        """The pictures, as if the folders of `prefix` were not there."""
+        outer = prefix.partition("/")[0] + "/"
+        return [
+            replace(e, name=e.name.removeprefix(prefix if e.name.startswith(prefix) else outer))
+            for e in self.pictures
+        ]
 
 
 def is_clutter(name: str) -> bool:
@@ -96,23 +126,43 @@ def is_clutter(name: str) -> bool:
     return file.startswith("._") or any(f.startswith(".") or f == "__MACOSX" for f in folders)
 
 
-def list_pictures(location: str | Path, stack: ExitStack) -> list[Entry]:
-    """Every picture at `location`, by name. They can be read until `stack` closes."""
+def list_files(
+    location: str | Path,
+    stack: ExitStack,
+    leave_out: Callable[[Path], str | None] = lambda folder: None,
+) -> Listing:
+    """What lies at `location`, to be read until `stack` closes. `leave_out` gives a reason."""
     text, path = str(location), Path(location).expanduser()
+    name = _tidy(urlsplit(text).path.rpartition("/")[2] if "://" in text else path.resolve().name)
+    listing = Listing(name if path.is_dir() else PurePosixPath(name.removesuffix(".gz")).stem)
     if text.startswith("pipe:"):
         raise PolymorphError("pipe: addresses run a shell command, and are not accepted.")
+
+    def enters(folder: Path, name: str) -> bool:
+        if reason := leave_out(folder):
+            listing.left_out[_tidy(name)] = reason
+        return not reason
+
     if path.is_dir():
-        entries = _list_folder(path, stack)
+        entries = _list_folder(path, stack, enters)
     elif "://" in text or text.lower().endswith(_SHARDS):
-        shards = [text] if path.exists() else braceexpand(text, escape=False)
+        shards = [text] if path.exists() else list(braceexpand(text, escape=False))
+        listing.shard = f"{_tidy(Path(_shown(shards[0])).name)}/" if len(shards) == 1 else ""
         entries = (entry for shard in shards for entry in _list_shard(shard, stack))
     elif not path.exists():
         raise PolymorphError(f"There is no file or folder {text}.")
     elif path.suffix.lower() == ".zip" or _read_file(path, 0, 4) == b"PK\3\4":
         entries = _list_zip(path, stack)
     else:
-        return [_file_entry(path, path.name)]
-    return sorted((e for e in entries if e.is_picture()), key=lambda entry: entry.name)
+        return replace(listing, pictures=[file_entry(path)], one_file=True)
+    for entry in sorted(entries, key=lambda entry: entry.name):
+        if entry.name.rpartition("/")[2] in _RECORDS:
+            listing.records.append(entry)
+        elif entry.is_picture():
+            listing.pictures.append(entry)
+            listing.folders.update(entry.name.split("/")[:-1])
+    listing.folders.update(part for name in listing.left_out for part in name.split("/"))
+    return listing
 
 
 def _read_file(path: str | Path, offset: int, size: int) -> bytes:
@@ -121,10 +171,9 @@ def _read_file(path: str | Path, offset: int, size: int) -> bytes:
         return file.read(size)
 
 
-def _file_entry(path: str | Path, name: str) -> Entry:
-    stat = os.stat(path) if os.path.exists(path) else os.lstat(path)  # A link may be broken.
-    fetch = partial(_read_file, str(path), 0)
-    return Entry(_tidy(name), stat.st_size, stat.st_mtime_ns, fetch, str(path))
+def file_entry(path: Path, name: str = "") -> Entry:
+    size = path.stat().st_size if path.exists() else 0  # A link may be broken.
+    return Entry(_tidy(name or path.name), size, partial(_read_file, str(path), 0), str(path))
 
 
 def _tidy(name: str) -> str:
@@ -133,7 +182,11 @@ def _tidy(name: str) -> str:
 
 
 def _list_folder(
-    folder: Path, stack: ExitStack, prefix: str = "", above: tuple[Path, ...] = ()
+    folder: Path,
+    stack: ExitStack,
+    enters: Callable[[Path, str], bool],
+    prefix: str = "",
+    above: tuple[Path, ...] = (),
 ) -> Iterator[Entry]:
     if folder.resolve() in above:  # A link back up.
         return
@@ -142,12 +195,14 @@ def _list_folder(
         if is_clutter(name + "/" * item.is_dir()):
             continue
         if item.is_dir():
-            yield from _list_folder(Path(item), stack, name + "/", (*above, folder.resolve()))
+            if enters(Path(item), name):
+                inner = (name + "/", (*above, folder.resolve()))
+                yield from _list_folder(Path(item), stack, enters, *inner)
         elif item.name.lower().endswith(_SHARDS):
             for entry in _list_shard(item.path, stack):
                 yield replace(entry, name=_tidy(prefix) + entry.name)
         elif item.is_file() or not os.path.exists(item):
-            yield _file_entry(item.path, name)
+            yield file_entry(Path(item), name)
 
 
 def _inside(name: str, archive: str | Path) -> str:
@@ -185,16 +240,19 @@ def _list_zip(path: Path, stack: ExitStack) -> Iterator[Entry]:
                 name = name.encode("cp437").decode()
         name = _inside(name, path)
         if not info.is_dir() and not is_clutter(name):
-            yield Entry(name, info.file_size, info.CRC, partial(fetch, info))
+            yield Entry(name, info.file_size, partial(fetch, info))
+
+
+def _shown(address: str) -> str:
+    """Without a URL's query, which may hold a key."""
+    return urlsplit(address).path.rpartition("/")[2] if "://" in address else address
 
 
 def _list_shard(address: str, stack: ExitStack) -> Iterator[Entry]:
-    """One picture from each sample of a WebDataset shard. Nothing else in it is decoded."""
-    remote = "://" in address
-    shown = urlsplit(address).path.rpartition("/")[2] if remote else address  # Queries hold keys.
+    """The files of a tar, as if it were a folder."""
+    remote, shown = "://" in address, _shown(address)
     try:
         path = _download(address, shown, stack) if remote else Path(address).expanduser()
-        stamp = 0 if remote else path.stat().st_mtime_ns
         if _read_file(path, 0, 2) == b"\x1f\x8b":
             path = _gunzip(path, stack)
         with tarfile.open(path, "r:") as tar:
@@ -207,17 +265,10 @@ def _list_shard(address: str, stack: ExitStack) -> Iterator[Entry]:
     except OSError as error:
         raise PolymorphError(f"The shard {shown} cannot be read: {error}.") from error
 
-    seen = set()
-    # A sample's picture is `key.jpg`. Beside one, others such as `key.depth.png` do not count.
-    for member in sorted(members, key=lambda m: PurePosixPath(m.name).name.count(".")):
-        name = PurePosixPath(_inside(member.name, shown))
-        key = name.parent / name.name.partition(".")[0]
-        fetch = partial(_read_file, path, member.offset_data)
-        entry = Entry(f"{_tidy(Path(shown).name)}/{name}", member.size, stamp, fetch)
-        if key not in seen and not is_clutter(str(name)) and entry.is_picture():
-            if name.name.count(".") == 1:
-                seen.add(key)
-            yield entry
+    for member in members:
+        if not is_clutter(name := _inside(member.name, shown)):
+            fetch = partial(_read_file, path, member.offset_data)
+            yield Entry(f"{_tidy(Path(shown).name)}/{name}", member.size, fetch)
 
 
 def _scratch_file(stack: ExitStack) -> Path:
@@ -235,6 +286,7 @@ def _gunzip(path: Path, stack: ExitStack) -> Path:
     plain = _scratch_file(stack)
     with gzip.open(path) as packed, plain.open("wb") as unpacked:
         while chunk := packed.read(2**24):
-            unpacked.write(chunk)
+            with writing(plain):
+                unpacked.write(chunk)
             _check_unpacked(unpacked.tell(), path)
     return plain

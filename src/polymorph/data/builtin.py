@@ -1,6 +1,7 @@
 """Datasets that need no folder: `builtin:shapes`, `builtin:footwear` and `builtin:bags`."""
 
 import gzip
+import json
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -11,7 +12,7 @@ from PIL import Image
 
 from polymorph.data import shapes
 from polymorph.data.archives import Entry
-from polymorph.data.sources import Collection, Source
+from polymorph.data.sources import CLASSES, Collection, Source
 from polymorph.errors import PolymorphError, unknown
 from polymorph.files import cache_folder
 from polymorph.images import png_bytes
@@ -26,7 +27,8 @@ _FASHION_LABELS = {"footwear": _FOOTWEAR, "bags": _BAGS, "footwear+bags": _FOOTW
 def collection(name: str) -> Collection:
     if name == "shapes":
         domains = {domain: _shapes(domain) for domain in shapes.DOMAINS}
-        return Collection(domains, classes=list(shapes.CLASSES), origin=name)
+        classes = Entry(CLASSES, 0, lambda _: json.dumps(shapes.CLASSES).encode())
+        return Collection(domains, class_files=[classes], origin=name)
     if name not in _FASHION_LABELS:
         raise unknown("built-in dataset", name, ["shapes", *_FASHION_LABELS])
     labels = _FASHION_LABELS[name]
@@ -34,7 +36,7 @@ def collection(name: str) -> Collection:
 
 
 def _entry(name: str, make: Callable[[], Image.Image]) -> Entry:
-    return Entry(name, 0, 0, lambda _: png_bytes(make()))
+    return Entry(name, 0, lambda _: png_bytes(make()))
 
 
 def _shapes(domain: str) -> list[Source]:

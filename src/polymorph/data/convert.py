@@ -1,22 +1,17 @@
 """From a source file to what a model sees. `prepare`, `translate` and the studio share this."""
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeVar
 
 from PIL import Image
 
 from polymorph import images
 from polymorph.conditioning.conditioner import Conditioner
 from polymorph.conditioning.faces import FaceAligner
+from polymorph.data.masks import read_mask
 from polymorph.data.sources import Source
 from polymorph.images import Crop, UnreadablePictureError
-
-T = TypeVar("T")
-R = TypeVar("R")
+from polymorph.reading import Reading
 
 
 @dataclass(frozen=True)
@@ -35,18 +30,22 @@ class Converter:
         self, size: int, crop: Crop, conditioner: Conditioner | None = None, faces_only: bool = True
     ) -> None:
         self.size, self.crop, self.conditioner = size, crop, conditioner
+        self.own_maps = conditioner.own_maps if conditioner else []
         self.faces_only = faces_only  # Else a picture without a face gives its centre.
         self._aligner = FaceAligner() if crop == "face" else None
 
-    def read(self, source: Source) -> list[Converted]:
+    def read(self, source: Source, reading: Reading) -> list[Converted]:
         """One result, or one for each face."""
-        picture = images.read_picture(source.picture.read())
+        picture = images.read_picture(source.picture.read(), reading.pictures)
         own = {}
-        for name in self.conditioner.own_maps if self.conditioner else ():
-            if name not in (source.maps or {}):
+        for name in self.own_maps:
+            if not source.maps or name not in source.maps:
                 raise UnreadablePictureError(f"it has no file of the same name in {name}/")
-            reader = images.read_labels if name == "masks" else images.read_picture
-            own[name] = reader((source.maps or {})[name].read())
+            content = source.maps[name].read()
+            if name == "masks" and reading.masks:
+                own[name] = read_mask(content, reading.masks)
+            else:
+                own[name] = images.read_picture(content, reading.maps)
         return self.convert(picture, own)
 
     def convert(
@@ -69,16 +68,3 @@ class Converter:
             planes = self.conditioner(frame, resized.size, own) if self.conditioner else []
             results.append(Converted(resized, planes, min(frame.size) < self.size))
         return results
-
-
-def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map` on all cores, in order, holding few results at a time."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(cores) as pool:
-        ahead: deque[Future[R]] = deque()
-        for item in items:
-            ahead.append(pool.submit(work, item))
-            if len(ahead) > 4 * (cores or 1):
-                yield ahead.popleft().result()
-        for future in ahead:
-            yield future.result()

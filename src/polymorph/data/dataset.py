@@ -154,10 +154,22 @@ class Dataset:
     def with_domains(self, domains: Sequence[str]) -> "Dataset":
         return Dataset(self.folder, domains, self.limits)
 
-    @property
-    def fingerprints(self) -> dict[str, str]:
-        """A hash of each domain's content."""
-        return {d: self.train(d).fingerprint + self.val(d).fingerprint for d in self.domains}
+    def summary(self) -> dict[str, str]:
+        """The size and hash of each split of each domain, as a run records them."""
+        return {
+            f"{label} of {domain}": f"{len(pictures)} images, hash {pictures.fingerprint[:10]}"
+            for domain in self.domains
+            for label, pictures in (
+                ("data", self.train(domain)),
+                ("held-out data", self.val(domain)),
+            )
+        }
+
+    def differences(self, summary: Mapping[str, str]) -> str:
+        """A line for each entry of another dataset's `summary` that does not hold here."""
+        now = self.summary()
+        changed = (key for key in summary if summary[key] != now.get(key))
+        return "".join(f"\n  {key}: {summary[key]} -> {now.get(key, 'none')}" for key in changed)
 
     def verify(self) -> None:
         """Compare every shard with its hash in the manifest."""

@@ -9,6 +9,7 @@ from polymorph.architecture import ConditioningSpec, check_resolution
 from polymorph.errors import PolymorphError
 from polymorph.files import check_domain_names, write_text
 from polymorph.images import Crop
+from polymorph.reading import FIRST_READING, Reading
 from polymorph.records import parse_record
 
 FORMAT = 1
@@ -43,6 +44,7 @@ class Manifest:
     nothing_found: dict[str, int] = field(default_factory=dict)  # By conditioning.
     skipped: list[Skipped] = field(default_factory=list)
     origin: str | None = None
+    reading: Reading = FIRST_READING
 
     def __post_init__(self) -> None:
         check_resolution(self.size)

@@ -1,27 +1,55 @@
 """`prepare`: from any source of pictures to a dataset, in a given folder or in the cache."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
-
-from filelock import FileLock
 
 from polymorph.architecture import check_resolution
 from polymorph.conditioning.conditioner import Conditioner
 from polymorph.conditioning.extractor import Extractor
-from polymorph.data import builtin, sources
+from polymorph.data import builtin, cache, sources
 from polymorph.data.convert import Converter
 from polymorph.data.dataset import Dataset
-from polymorph.data.manifest import (
-    is_prepared,
-)
+from polymorph.data.manifest import is_prepared
 from polymorph.data.sources import Collection
-from polymorph.data.writer import DatasetWriter
+from polymorph.data.survey import survey
+from polymorph.data.writer import DatasetWriter, check_free
 from polymorph.errors import PolymorphError
-from polymorph.files import cache_folder
 from polymorph.images import Crop
+from polymorph.reading import FIRST_READING, Reading
+
+RULES = 2  # Rules 1 read deep pixels over their whole range, and knew only exact duplicates.
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How pictures become a dataset. `reading` is that of a model which they must suit."""
+
+    size: int
+    channels: Literal[1, 3] | None = None
+    crop: Crop = "centre"
+    conditioning: Sequence[str | Extractor] = ()
+    reading: Reading | None = None
+    rules: int = RULES
+
+    def write(self, collection: Collection, out: Path, device: str = "auto") -> None:
+        check_resolution(self.size)
+        own_maps = [name for name in ("masks", "maps") if name in self.conditioning]
+        if self.crop == "face" and own_maps:
+            raise PolymorphError(
+                "Your own maps cannot follow --align face. Align the pictures first."
+            )
+        known = self.reading
+        if self.rules == 1:
+            known = replace(FIRST_READING, pictures=FIRST_READING.maps)
+        reading = survey(collection, own_maps, known)
+        classes = reading.masks.classes if reading.masks else ()
+        conditioner = Conditioner.from_names(self.conditioning, classes, device)
+        converter = Converter(self.size, self.crop, conditioner if self.conditioning else None)
+        near = self.rules > 1 and not collection.origin  # Those keep their published splits.
+        DatasetWriter(collection, reading, converter, self.channels, near).write(out)
 
 
 def prepare(
@@ -33,60 +61,49 @@ def prepare(
     channels: Literal[1, 3] | None = None,
     crop: Crop = "centre",
     conditioning: Sequence[str | Extractor] = (),
+    field: str | None = None,
     device: str = "auto",
 ) -> Dataset:
     """Make a dataset in `out` from a tree of domains, or from a place for each domain.
 
-    It is grey if all its pictures are, unless `channels` says otherwise.
+    It is grey if all its pictures are, unless `channels` says otherwise. Where a sample has several
+    pictures, such as `7.left.png` and `7.right.png`, `field` names the one to take.
     """
+    check_free(Path(out))
     with ExitStack() as stack:
         if isinstance(src, Mapping):
-            collection = sources.from_places(src, holdouts or {}, stack)
+            collection = sources.from_places(src, holdouts or {}, stack, Path(out), field)
         else:
-            collection = _collect(src, stack)
-        converter = _converter(collection, size, crop, conditioning, device)
-        DatasetWriter(collection.select(), converter, channels).write(Path(out))
+            collection = _collect(src, stack, Path(out), field)
+        Recipe(size, channels, crop, conditioning).write(collection.select(), Path(out), device)
     return Dataset(out)
 
 
-def prepared(
-    root: str | Path,
-    size: int,
-    *,
-    domains: Sequence[str] | None = None,
-    channels: Literal[1, 3] | None = None,
-    crop: Crop = "centre",
-    conditioning: Sequence[str] = (),
-) -> Path:
+def prepared(root: str | Path, recipe: Recipe, domains: Sequence[str] | None = None) -> Path:
     """The folder of the dataset at `root`. Plain pictures are first prepared into the cache."""
-    if is_prepared(Path(root).expanduser()):
-        return Path(root).expanduser()
+    path = Path(root).expanduser()
+    if is_prepared(path):
+        return path
     with ExitStack() as stack:
         collection = _collect(root, stack)
         collection = collection.select(None if collection.origin else domains)
-        key = repr((collection.fingerprint(), size, channels, crop, list(conditioning)))
-        out = cache_folder() / "datasets" / hashlib.sha256(key.encode()).hexdigest()[:16]
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(out.with_suffix(".lock")):
-            if not is_prepared(out):
-                converter = _converter(collection, size, crop, conditioning, "auto")
-                DatasetWriter(collection, converter, channels).write(out)
-    return out
+        recipe = replace(recipe, conditioning=tuple(recipe.conditioning))
+        if collection.origin:
+            recipe = replace(recipe, reading=None, rules=RULES)
+        where = path.resolve() if path.exists() else str(root).partition("?")[0]
+        options = (f"{recipe.size} px", f"crop {recipe.crop}", *map(str, recipe.conditioning))
+        return cache.dataset_for(
+            repr((collection.fingerprint(), recipe)),
+            f"{where} ({', '.join([*collection.domains, *options])})\n{recipe}",
+            lambda out: recipe.write(collection, out),
+        )
 
 
-def _collect(src: str | Path, stack: ExitStack) -> Collection:
+def _collect(
+    src: str | Path, stack: ExitStack, out: Path | None = None, field: str | None = None
+) -> Collection:
     if str(src).startswith(builtin.PREFIX):
         return builtin.collection(str(src).removeprefix(builtin.PREFIX))
     if is_prepared(Path(src)):
         raise PolymorphError(f"{src} is already prepared. Give it to fit as --data.root.")
-    return sources.from_tree(src, stack)
-
-
-def _converter(
-    collection: Collection, size: int, crop: Crop, names: Sequence[str | Extractor], device: str
-) -> Converter:
-    check_resolution(size)
-    conditioner = Conditioner.from_names(names, collection.classes, device) if names else None
-    if crop == "face" and conditioner and conditioner.own_maps:
-        raise PolymorphError("Your own maps cannot follow --align face. Align the pictures first.")
-    return Converter(size, crop, conditioner)
+    return sources.from_tree(src, stack, out, field)

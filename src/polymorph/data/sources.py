@@ -2,25 +2,30 @@
 
 import hashlib
 import json
+import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from polymorph.data.archives import Entry, is_clutter, list_pictures
+from polymorph.data import fields, layout, ours
+from polymorph.data.archives import Entry, Listing, file_entry, is_clutter, list_files
+from polymorph.data.layout import Folder, Place
+from polymorph.data.parallel import in_parallel
 from polymorph.errors import PolymorphError, unknown
 from polymorph.files import check_domain_names
-from polymorph.progress import log
+from polymorph.images import UnreadablePictureError
+from polymorph.progress import log, track
 
-_SPLITS = {"train": "train"} | dict.fromkeys(("val", "valid", "validation", "test"), "val")
-OWN_MAPS = ("masks", "maps")  # Folders beside `images/` that hold a user's own conditioning.
+CLASSES = "classes.json"
+_NVIDIA = re.compile(r"(?:.*/)?\d{5}/img\d{8}\.\w+")  # As its dataset_tool.py names pictures.
 
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """A picture, with the user's own maps of it by folder name."""
+    """A picture, with the user's own `masks` and `maps` of it."""
 
     picture: Entry
     split: str = "train"
@@ -33,8 +38,12 @@ class Collection:
 
     domains: dict[str, list[Source]]
     strays: list[Entry] = field(default_factory=list)  # Pictures in no domain's folder.
-    classes: list[str] = field(default_factory=list)  # What the ids in `masks/` mean.
+    class_files: list[Entry] = field(default_factory=list)  # They name the masks' classes.
     origin: str | None = None  # The name of a built-in dataset.
+
+    @property
+    def sources(self) -> list[Source]:
+        return [source for sources in self.domains.values() for source in sources]
 
     def select(self, names: Sequence[str] | None = None) -> "Collection":
         """The named domains or all of them, each checked to have pictures to train on."""
@@ -51,136 +60,206 @@ class Collection:
         return replace(self, domains=domains)
 
     def fingerprint(self) -> str:
-        """Changes when any file does, without reading one."""
-        digest = hashlib.sha256(repr(self.classes).encode())
-        for domain, sources in self.domains.items():
-            for source in sources:
-                for e in (source.picture, *(source.maps or {}).values()):
-                    digest.update(repr((domain, source.split, e.name, e.size, e.stamp)).encode())
+        """A hash of every file's place and content."""
+        digest = hashlib.sha256(repr(self.origin or [*map(_hash, self.class_files)]).encode())
+        for domain, sources in ({} if self.origin else self.domains).items():
+            hashes = in_parallel(
+                lambda s: (s.split, [*map(_hash, (s.picture, *(s.maps or {}).values()))]), sources
+            )
+            for each in track(hashes, f"Checking {domain}", len(sources)):
+                digest.update(repr((domain, each)).encode())
         return digest.hexdigest()
 
 
-def from_tree(location: str | Path, stack: ExitStack) -> Collection:
-    """A folder or zip with a sub-folder for each domain, perhaps under `train/` and `val/`."""
-    root = Path(location).expanduser()
-    entries = list_pictures(location, stack)
-    wrapper = _wrapper(entries, zipped=not root.is_dir())
-    entries = [replace(entry, name=entry.name.removeprefix(wrapper)) for entry in entries]
-    split_first = _has_splits(entry.name for entry in entries)
+def _hash(entry: Entry) -> tuple[str, str]:
+    try:
+        return entry.name, hashlib.sha256(entry.read()).hexdigest()
+    except UnreadablePictureError as error:
+        return entry.name, str(error)
 
-    found: dict[str, list[tuple[Entry, str]]] = defaultdict(list)
-    strays = []
-    for entry in entries:
-        parts = entry.name.split("/")
-        if split_first and len(parts) > 2 and parts[0].lower() in _SPLITS:
-            found[parts[1]].append((entry, "/".join([parts[0], *parts[2:]])))
-        elif not split_first and len(parts) > 1:
-            found[parts[0]].append((entry, "/".join(parts[1:])))
+
+def from_tree(
+    location: str | Path, stack: ExitStack, out: Path | None = None, field: str | None = None
+) -> Collection:
+    """A folder or archive of domains. `out` is where the results go, which is not read."""
+    root = Path(location).expanduser()
+    listing = _list(location, stack, out, keep_loose=False)
+    if not listing.pictures:
+        raise PolymorphError(f"There are no pictures in {location}.")
+    wrapper = listing.shard + _wrapper(listing, archive=not root.is_dir())
+    placed = _arrange(listing.within(wrapper), field, in_shard=bool(listing.shard))
+    if all(_NVIDIA.fullmatch(source.picture.name) for source, _ in placed):
+        placed = _labelled(placed, listing)
+
+    collection = Collection(defaultdict(list), class_files=listing.named(CLASSES))
+    flat = not any(place.names and not place.beside_splits for _, place in placed)
+    for source, place in placed:
+        if place.beside_splits or not (place.names or flat):
+            collection.strays.append(source.picture)
         else:
-            strays.append(entry)
-    if not found:
-        raise PolymorphError(
-            f"{location} has no sub-folders of pictures. Give each domain a sub-folder, "
-            "or name a single folder with: polymorph prepare --domain NAME=PATH"
-        )
-    domains = {name: pair_up(pictures) for name, pictures in found.items()}
-    for folder in (root / wrapper / ("train" if split_first else "")).glob("*/"):
-        name = unicodedata.normalize("NFC", folder.name)
-        if name in domains or is_clutter(name + "/"):
-            continue
-        if any(file.name != "Thumbs.db" for file in folder.glob("[!.]*")):
-            log.warning(f"{folder} holds no pictures (zips in it are not opened), so is no domain.")
-        else:
-            domains[name] = []  # A domain that the user forgot to fill.
-    return Collection(domains, strays, read_classes(root / wrapper))
+            collection.domains[listing.name if flat else place.names[0]].append(source)
+    collection.domains = dict(collection.domains)
+    _check_strays(collection, placed, flat, location)
+    if not flat:
+        homes = {place.home for s, place in placed if place.names and s.split == "train"}
+        for home in sorted(homes):
+            _add_unfilled(collection, root.joinpath(wrapper, *home), listing)
+    if len(collection.domains) == 1 and not flat:
+        inner = sorted({place.names[1] for _, place in placed if len(place.names) > 1})
+        if len(inner) > 1:
+            log.info(
+                f"{min(collection.domains)} is the only domain. If its folders ({_some(inner)}) "
+                "are the domains, give it as the source."
+            )
+    return collection
 
 
 def from_places(
-    places: Mapping[str, str | Path], holdouts: Mapping[str, str | Path], stack: ExitStack
+    places: Mapping[str, str | Path],
+    holdouts: Mapping[str, str | Path],
+    stack: ExitStack,
+    out: Path | None = None,
+    field: str | None = None,
 ) -> Collection:
     """Domains that were downloaded apart, each with an optional held-out set."""
     collection = Collection({})
     for name, place in places.items():
-        collection.domains[name] = list_sources(place, stack)
-        collection.classes = collection.classes or read_classes(Path(place).parent)
+        found = from_place(place, stack, out, field)
+        collection.domains[name] = found.sources
+        collection.class_files += found.class_files
     for name, place in holdouts.items():
         if name not in places:
             raise unknown("domain", name, places, "in --holdout")
-        held_out = list_sources(place, stack)
+        held_out = from_place(place, stack, out, field).sources
         if not held_out:
             raise PolymorphError(f"There are no pictures in {place}.")
         collection.domains[name] += [replace(source, split="val") for source in held_out]
     return collection
 
 
-def list_sources(place: str | Path, stack: ExitStack) -> list[Source]:
-    """The pictures of one domain."""
-    entries = list_pictures(place, stack)
-    wrapper = _wrapper(entries, zipped=False)
-    return pair_up([(entry, entry.name.removeprefix(wrapper)) for entry in entries])
+def from_place(
+    place: str | Path,
+    stack: ExitStack,
+    out: Path | None = None,
+    field: str | None = None,
+    keep_loose: bool = False,
+) -> Collection:
+    """All the pictures at `place`, as one domain."""
+    listing = _list(place, stack, out, keep_loose)
+    sources = [source for source, _ in _arrange(listing.pictures, field)]
+    above = Path(place).expanduser().absolute().parent / CLASSES
+    class_files = listing.named(CLASSES) or ([file_entry(above)] if above.is_file() else [])
+    return Collection({listing.name: sources}, class_files=class_files)
 
 
-def pair_up(pictures: Sequence[tuple[Entry, str]]) -> list[Source]:
-    """Read splits and own maps from the pictures' paths inside their domain."""
-    has_splits = _has_splits(path for _, path in pictures)
-    placed = []
-    for entry, path in pictures:
-        first, _, rest = path.partition("/")
-        split = _SPLITS.get(first.lower()) if has_splits and rest else None
-        folder, _, name = (rest if split else path).partition("/")
-        stem = name.removesuffix(PurePosixPath(name).suffix)
-        placed.append((entry, split or "train", folder, (split and first, stem)))
-    if not any(folder == "images" for _, _, folder, _ in placed):
-        return [Source(entry, split) for entry, split, _, _ in placed]
-    maps: dict[object, dict[str, Entry]] = defaultdict(dict)
-    for entry, _, folder, key in placed:
-        if folder in OWN_MAPS:
-            maps[key][folder] = entry
-    return [
-        Source(entry, split, maps.get(key))
-        for entry, split, folder, key in placed
-        if folder not in OWN_MAPS
-    ]
+def _list(location: str | Path, stack: ExitStack, out: Path | None, keep_loose: bool) -> Listing:
+    listing = list_files(location, stack, lambda folder: ours.our_folder(folder, out))
+    for folder, what in listing.left_out.items():
+        log.warning(f"Left out {folder}, which is {what}.")
+    if not listing.one_file:
+        listing.pictures = ours.without_results(listing.pictures, keep_loose)
+    return listing
 
 
-def read_classes(folder: Path) -> list[str]:
-    """Class names by id, from the folder's `classes.json`, if it has one."""
-    path = folder / "classes.json"
-    if not path.is_file():
-        return []
-    try:
-        names = json.loads(path.read_bytes())
-        if isinstance(names, dict):
-            by_id = {int(key): name for key, name in names.items()}
-            names = [by_id.get(i, f"class {i}") for i in range(min(max(by_id), 256) + 1)]
-        if not isinstance(names, list) or not 0 < len(names) <= 256:
-            raise ValueError("it must name 1 to 256 classes")
-    except ValueError as error:
+def _folder(entry: Entry) -> Folder:
+    return tuple(entry.name.split("/")[:-1])
+
+
+def _arrange(
+    pictures: Sequence[Entry], field: str | None, in_shard: bool = False
+) -> list[tuple[Source, Place]]:
+    """Each picture with its split and its own maps, in the order of their names."""
+    by_folder: dict[Folder, list[Entry]] = defaultdict(list)
+    for entry in pictures:
+        by_folder[_folder(entry)].append(entry)
+    places = layout.places(by_folder)
+    maps: dict[tuple[Folder, str], dict[str, Entry]] = defaultdict(dict)
+    for folder, files in by_folder.items():
+        place = places[folder]
+        if place.role == "unused":
+            log.info(f"Left out {'/'.join(folder)}, which holds maps of the pictures beside it.")
+        for file in files if place.role in ("masks", "maps") else ():
+            maps[place.twin, fields.split_stem(file)[0]].setdefault(place.role, file)
+            maps[place.twin, PurePosixPath(file.name).stem][place.role] = file
+
+    def arranged() -> Iterator[tuple[Source, Place]]:
+        for folder, files in by_folder.items():
+            place = places[folder]
+            sharded = in_shard or any(layout.plain_name(name) != name for name in folder)
+            for file, mask in (
+                fields.samples(files, sharded, field) if place.role == "images" else ()
+            ):
+                stems = (PurePosixPath(file.name).stem, fields.split_stem(file)[0])
+                own = next(filter(None, (maps.get((place.twin, stem)) for stem in stems)), None)
+                yield Source(file, place.split, own or ({"masks": mask} if mask else None)), place
+
+    found = sorted(arranged(), key=lambda pair: pair[0].picture.name)
+    if field and not found:
+        raise PolymorphError(f"No sample has the field {field!r}, as 7.{field} would.")
+    return found
+
+
+def _wrapper(listing: Listing, archive: bool) -> str:
+    """The folders that only wrap the domains: one in an archive, and one around the splits."""
+    wrapper = ""
+    for needs_split in (False, True)[not archive :]:
+        folders = [*filter(None, map(_folder, listing.within(listing.shard + wrapper)))]
+        tops = {folder[0] for folder in folders}
+        if len(tops) != 1 or not layout.places(folders)[min(tops),].names:
+            break
+        inner = layout.places(folder[1:] for folder in folders)
+        found = (inner[folder[1:]] for folder in folders)
+        if 2 * sum(bool(p.names) and p.split_first >= needs_split for p in found) > len(folders):
+            wrapper += min(tops) + "/"
+    return wrapper
+
+
+def _labelled(
+    placed: Sequence[tuple[Source, Place]], listing: Listing
+) -> list[tuple[Source, Place]]:
+    """In NVIDIA's layout the folders only count, and `dataset.json` has any classes."""
+    labels = {}
+    for record in listing.named("dataset.json")[:1]:
+        try:
+            labels = dict(json.loads(record.read()).get("labels") or ())
+        except (ValueError, TypeError, AttributeError, UnreadablePictureError) as error:
+            raise PolymorphError(f"{record.name} in {listing.name} is damaged: {error}.") from error
+
+    def place(source: Source, old: Place) -> Place:
+        label = labels.get("/".join(source.picture.name.split("/")[-2:]))
+        return Place((str(label),) if isinstance(label, int | str) else old.names[:-1])
+
+    return [(source, place(source, old)) for source, old in placed]
+
+
+def _check_strays(
+    collection: Collection,
+    placed: Sequence[tuple[Source, Place]],
+    flat: bool,
+    location: str | Path,
+) -> None:
+    """A few pictures in no domain are skipped, but so many may be a domain themselves."""
+    strays = {entry.name for entry in collection.strays}
+    lost = [s.picture.name for s, _ in placed if s.split == "train" and s.picture.name in strays]
+    if lost and (flat or len(lost) * len(collection.domains) > len(collection.sources)):
         raise PolymorphError(
-            f'{path} must be like {{"0": "background", "1": "hair"}}: {error}'
-        ) from error
-    return [str(name) for name in names]
+            f"{location} can be read in two ways. It has {_some(sorted(collection.domains))} as "
+            f"domains, and {len(lost):,} pictures outside them, such as {lost[0]}. Name each "
+            "domain's folder, or the whole as one, with: polymorph prepare --domain NAME=PATH"
+        )
 
 
-def _has_splits(paths: Iterable[str]) -> bool:
-    """`train/` alone may be a domain of trains; beside `val/` or above folders, it is not."""
-    deep = [parts for path in paths if len(parts := path.lower().split("/")) > 1]
-    tops = {parts[0] for parts in deep}
-    return "train" in tops and (
-        len(tops & set(_SPLITS)) > 1
-        or (len(tops) == 1 and 2 * sum(len(p) > 2 for p in deep) > len(deep))
-    )
+def _add_unfilled(collection: Collection, home: Path, listing: Listing) -> None:
+    """A folder beside the domains must not vanish without a word."""
+    for folder in sorted(home.glob("*/")):
+        name = unicodedata.normalize("NFC", folder.name)
+        if name in listing.folders or is_clutter(name + "/") or layout.is_split(name):
+            continue
+        if any(file.name != "Thumbs.db" for file in folder.glob("[!.]*")):
+            log.warning(f"{folder} holds no pictures (zips in it are not opened), so is no domain.")
+        else:
+            collection.domains[name] = []  # A domain that the user forgot to fill.
 
 
-def _wrapper(entries: Sequence[Entry], zipped: bool) -> str:
-    """The one folder around everything, where it only wraps: in a zip, or around the splits."""
-    paths = [entry.name.partition("/") for entry in entries if "/" in entry.name]
-    tops, inner = {top for top, _, _ in paths}, [rest for _, _, rest in paths]
-    if len(tops) != 1 or min(tops).lower() in _SPLITS:
-        return ""
-    nested = sum("/" in name for name in inner)
-    has_maps = {name.partition("/")[0] for name in inner} <= {"images", *OWN_MAPS}
-    wraps = _has_splits(inner) if not zipped else 2 * nested > len(inner) and not has_maps
-    # In `cat/train/1.png` the outer folder is the domain.
-    around_pictures = _has_splits(inner) and all(name.count("/") == 1 for name in inner)
-    return min(tops) + "/" if wraps and not around_pictures else ""
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")

@@ -1,23 +1,26 @@
 """Converts a collection of pictures, splits it, and writes its shards and manifest."""
 
+import functools
 import hashlib
 import io
 import json
 import shutil
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO, Literal
 
 import numpy as np
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from PIL import Image
 from webdataset.writer import TarWriter
 
-from polymorph.data.convert import Converted, Converter, in_parallel
+from polymorph.data import splitting
+from polymorph.data.convert import Converted, Converter
+from polymorph.data.duplicates import signature
 from polymorph.data.manifest import (
     NAME,
     SPLITS,
@@ -27,35 +30,54 @@ from polymorph.data.manifest import (
     Split,
     shard_path,
 )
+from polymorph.data.parallel import in_parallel
 from polymorph.data.sources import Collection, Source
+from polymorph.data.splitting import Sample
 from polymorph.errors import PolymorphError
-from polymorph.files import sha256
+from polymorph.files import sha256, writing
 from polymorph.images import UnreadablePictureError, png_bytes
 from polymorph.progress import log, track
+from polymorph.reading import Reading
 
-HELD_OUT = 0.05
 SHARD_BYTES = 2**28
+_MOST_NAMED = 20  # Of the skipped pictures, on screen. The manifest has them all.
 
 
-@dataclass(frozen=True, slots=True)
-class _Sample:
-    """A converted picture that waits in the spool file for its place in the shards."""
+def check_free(out: Path) -> None:
+    """A dataset takes a new folder, or an empty one."""
+    ours = {out / f".{out.resolve().name}.{end}" for end in ("partial", "lock")}
+    if out.exists() and (out.is_file() or set(out.iterdir()) - ours):
+        raise PolymorphError(f"{out} already exists. Choose another folder, or remove it.")
 
-    digest: bytes
-    source: str
-    split: str
-    grey: bool
-    offset: int
-    sizes: tuple[int, ...]
+
+@contextmanager
+def _alone(lock: Path, out: Path) -> Iterator[None]:
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(lock).acquire(timeout=0)
+    except Timeout:
+        raise PolymorphError(f"Another prepare is writing {out}. Choose another folder.") from None
+    try:
+        with held:
+            yield
+    finally:
+        lock.unlink(missing_ok=True)
 
 
 class DatasetWriter:
     """Converts into one spool file, since split and channels depend on all the pictures."""
 
     def __init__(
-        self, collection: Collection, converter: Converter, channels: Literal[1, 3] | None
+        self,
+        collection: Collection,
+        reading: Reading,
+        converter: Converter,
+        channels: Literal[1, 3] | None,
+        near_copies: bool,
     ) -> None:
-        self.collection, self.converter, self.channels = collection, converter, channels
+        self.near_copies = near_copies
+        self.collection, self.reading = collection, reading
+        self.converter, self.channels = converter, channels
         self.specs = converter.conditioner.specs if converter.conditioner else ()
         self.skipped: list[Skipped] = []
         self.enlarged: Counter[str] = Counter()
@@ -71,14 +93,12 @@ class DatasetWriter:
         partial, lock = (
             (out if exists else out.parent) / f".{out.name}.{end}" for end in ("partial", "lock")
         )
-        if exists and (out.is_file() or set(out.iterdir()) - {partial, lock}):
-            raise PolymorphError(f"{out} already exists. Choose another folder, or remove it.")
         for domain, pictures in self.collection.domains.items():
             log.info(f"{domain}: {len(pictures):,} pictures")
         for stray in self.collection.strays:
             self._skip(None, stray.name, "it is in no domain's folder")
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(lock):
+        with writing(out), _alone(lock, out):
+            check_free(out)
             shutil.rmtree(partial, ignore_errors=True)  # What a killed process left.
             partial.mkdir()
             try:
@@ -92,7 +112,6 @@ class DatasetWriter:
                     partial.rename(out)
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
-        lock.unlink(missing_ok=True)
         self._report(manifest, out)
 
     def _write_shards(self, folder: Path, spool: BinaryIO) -> Manifest:
@@ -119,12 +138,13 @@ class DatasetWriter:
             nothing_found={spec.name: self.nothing_found[spec.name] for spec in self.specs},
             skipped=self.skipped,
             origin=self.collection.origin,
+            reading=self.reading,
         )
 
-    def _convert(self, domain: str, spool: BinaryIO) -> list[_Sample]:
+    def _convert(self, domain: str, spool: BinaryIO) -> list[Sample]:
         def work(source: Source) -> list[tuple[Converted, Image.Image, list[bytes]]] | str:
             try:
-                results = self.converter.read(source)
+                results = self.converter.read(source, self.reading)
             except UnreadablePictureError as error:
                 return str(error)
             pictures = [self._plainest(result.picture) for result in results]
@@ -147,7 +167,8 @@ class DatasetWriter:
                     self.nothing_found.update(self.converter.conditioner.empty(result.planes))
                 digest = hashlib.sha256(picture.tobytes()).digest()
                 grey, sizes = picture.mode == "L", tuple(map(len, files))
-                samples.append(_Sample(digest, name, source.split, grey, spool.tell(), sizes))
+                where = (name, source.split, grey, spool.tell(), sizes)
+                samples.append(Sample(digest, signature(picture), *where))
                 spool.writelines(files)
         return samples
 
@@ -157,38 +178,17 @@ class DatasetWriter:
         grey = self.channels == 1 or (pixels[..., 1:] == pixels[..., :1]).all()
         return picture.convert("L") if grey else picture
 
-    def _split(self, domain: str, samples: list[_Sample]) -> dict[Split, list[_Sample]]:
-        """Split in the order of the pixels' hash, so that duplicates stay on one side."""
-        samples.sort(key=lambda sample: (sample.digest, sample.source))
-        train = [sample for sample in samples if sample.split == "train"]
-        trained_on = {sample.digest for sample in train}
-        val = []
-        for sample in samples:
-            if sample.split == "val" and sample.digest in trained_on:
-                self._skip(domain, sample.source, "it is held out, but equals a training picture")
-            elif sample.split == "val":
-                val.append(sample)
-        if len(trained_on) < (1 if val else 3):
-            raise PolymorphError(
-                f"The domain {domain!r} has {len(trained_on)} different readable pictures to "
-                "train on. It needs at least 3, since 2 are held out."
-            )
-        if not val:
-            wanted = max(2, round(HELD_OUT * len(train)))
-            for _, copies in groupby(train, key=lambda sample: sample.digest):
-                if len(val) >= wanted or len(trained_on) == 1:
-                    break
-                val.extend(copies)
-                trained_on.remove(val[-1].digest)
-            train = train[len(val) :]
-        return {"train": train, "val": val}
+    def _split(self, domain: str, samples: list[Sample]) -> dict[Split, list[Sample]]:
+        return splitting.split(
+            domain, samples, functools.partial(self._skip, domain), self.near_copies
+        )
 
     def _write_split(
         self,
         folder: Path,
         domain: str,
         split: Split,
-        samples: Sequence[_Sample],
+        samples: Sequence[Sample],
         spool: BinaryIO,
         channels: int,
     ) -> list[Shard]:
@@ -216,9 +216,12 @@ class DatasetWriter:
 
     def _skip(self, domain: str | None, source: str, reason: str) -> None:
         self.skipped.append(Skipped(domain, source, reason))
-        log.warning(f"Skipped {source}: {reason}.")
+        if len(self.skipped) <= _MOST_NAMED:
+            log.warning(f"Skipped {source}: {reason}.")
 
     def _report(self, manifest: Manifest, out: Path) -> None:
+        for reason, more in Counter(s.reason for s in self.skipped[_MOST_NAMED:]).most_common(3):
+            log.warning(f"Skipped {more:,} more, which {NAME} names: {reason}.")
         for domain, count in manifest.counts.items():
             enlarged = self.enlarged[domain]
             note = f", {enlarged:,} enlarged" if enlarged else ""

@@ -9,6 +9,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from polymorph.files import cache_folder, replacing
+from polymorph.progress import log
 
 VERSION = 1  # Raise it when the same key would give other tensors.
 
@@ -19,6 +20,9 @@ def cached(kind: str, key: object, compute: Callable[[], dict[str, Tensor]]) -> 
     with suppress(FileNotFoundError, SafetensorError):
         return load_file(path)
     tensors = {name: tensor.cpu().contiguous() for name, tensor in compute().items()}
-    with replacing(path) as partial:
-        partial.write_bytes(save(tensors))
+    try:
+        with replacing(path) as partial:
+            partial.write_bytes(save(tensors))
+    except OSError as error:
+        log.warning(f"{path} is not kept: {error.strerror}. POLYMORPH_CACHE moves the cache.")
     return tensors

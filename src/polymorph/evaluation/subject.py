@@ -1,15 +1,15 @@
 """What a model was trained on and how it is measured, as far as its run or its file says."""
 
-import json
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from polymorph.checkpoints.locate import locate
 from polymorph.checkpoints.model_file import Header, read_header
+from polymorph.checkpoints.record import Record
 from polymorph.data import builtin
 from polymorph.data.dataset import Dataset
 from polymorph.data.manifest import is_prepared
-from polymorph.data.prepare import prepared
+from polymorph.data.prepare import RULES, Recipe, prepared
 from polymorph.errors import PolymorphError
 from polymorph.presets import PRESETS, read_settings
 from polymorph.settings import Settings
@@ -39,27 +39,29 @@ def data_of(name: str | Path, root: str | None = None, settings: Settings | None
     """The pictures at `root`, prepared as the model's were, or else those it was trained on."""
     header, run = read_header(locate(name)), run_of(name)
     data = (settings or settings_of(name)).data
-    if root is None and run:
-        folder = Path(json.loads((run / "run.json").read_bytes())["dataset"])
-        if is_prepared(folder):
-            return Dataset(folder, limits=data.limit)
-    limits = data.limit if root in (None, data.root) else {}
+    record = Record.read(run) if run else None
+    recorded = record.data if record and root is None else {}
+    if record and root is None and is_prepared(folder := Path(record.dataset)):
+        limits = {d: n for d, n in data.limit.items() if d in Dataset(folder).domains}
+        if not (dataset := Dataset(folder, limits=limits)).differences(recorded):
+            return dataset
+    own = root in (None, data.root)
     root = root or data.root or (header.origin and builtin.PREFIX + header.origin)
     if not root:
         raise PolymorphError(f"{name} does not say where its pictures are. Give --data.root.")
-    size, channels, conditioning = _format(header)
-    folder = prepared(
-        root,
-        size,
-        channels=3 if channels == 3 else None,
-        crop=header.crop,
-        conditioning=conditioning,
-    )
-    return Dataset(folder, limits=limits)
+    recipe = _recipe(header, record.data_rules if record and own else RULES)
+    dataset = Dataset(prepared(root, recipe), limits=data.limit if own else {})
+    if changed := dataset.differences(recorded):
+        raise PolymorphError(
+            f"{root} no longer holds the pictures that {run} was trained on:{changed}\n"
+            "Give their new place as --data.root, or this one to measure against it all the same."
+        )
+    return dataset
 
 
-def _format(header: Header) -> tuple[int, int, Sequence[str]]:
-    if spec := header.sensorium:
-        return spec.resolution, spec.channels, [each.name for each in spec.conditioning]
-    assert header.gan is not None
-    return header.gan.core.resolution, header.gan.core.channels, ()
+def _recipe(header: Header, rules: int) -> Recipe:
+    shape = header.gan.core if header.gan else header.sensorium
+    assert shape is not None
+    conditioning = [each.name for each in header.sensorium.conditioning] if header.sensorium else []
+    recipe = Recipe(shape.resolution, None, header.crop, conditioning, header.reading, rules)
+    return replace(recipe, channels=1 if shape.channels == 1 else 3)

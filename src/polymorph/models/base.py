@@ -6,12 +6,14 @@ from torch import nn
 
 from polymorph.errors import PolymorphError, unknown
 from polymorph.images import Crop
+from polymorph.reading import FIRST_READING, Reading
 
 
 class DomainModel(nn.Module):
     """Draws images `(B, channels, resolution, resolution)` in each of its `domains`."""
 
     crop: Crop = "centre"  # How its training pictures were cut.
+    reading: Reading = FIRST_READING  # What the values in their files meant.
     file: Path | None = None  # Where it was loaded from.
 
     def __init__(self, domains: tuple[str, ...], resolution: int, channels: int) -> None:

@@ -15,12 +15,14 @@ from torch import Tensor
 from polymorph import sheets
 from polymorph.apps import labellers, masks
 from polymorph.checkpoints.earlier import latent_space
+from polymorph.data.masks import PALETTE
 from polymorph.models.generator import Generator
 from polymorph.outputs import Output
+from polymorph.reading import UNLABELLED
 from polymorph.studio.widgets import politely, recipe, result
 
 CANVAS = 384
-BRUSHES = [(128, 128, 128), *masks.PALETTE[1:6]]  # Black strokes would not show on many samples.
+BRUSHES = [(128, 128, 128), *PALETTE[1:6]]  # Black strokes would not show on many samples.
 SHOWN_SEEDS = range(8)
 
 Painted = dict[int, Tensor]  # Class ids by seed.
@@ -30,9 +32,7 @@ def strokes_to_ids(layer: Image.Image, size: int) -> Tensor:
     """Each pixel of the sample takes the nearest brush colour at its centre, if painted there."""
     pixels = np.asarray(layer.convert("RGBA").resize((size, size), Image.Resampling.NEAREST))
     ids = np.abs(pixels[:, :, None, :3].astype(int) - np.array(BRUSHES)).sum(axis=3).argmin(axis=2)
-    return torch.from_numpy(
-        np.where(pixels[..., 3] > 127, ids, labellers.UNLABELLED).astype(np.uint8)
-    )
+    return torch.from_numpy(np.where(pixels[..., 3] > 127, ids, UNLABELLED).astype(np.uint8))
 
 
 def canvas(gan: Generator, seed: int, painted: Painted) -> dict[str, Any]:
@@ -44,7 +44,7 @@ def canvas(gan: Generator, seed: int, painted: Painted) -> dict[str, Any]:
         strokes = Image.fromarray(painted[seed].numpy())
         strokes.putpalette([channel for colour in BRUSHES for channel in colour])
         strokes = strokes.convert("RGBA")
-        strokes.putalpha(Image.fromarray((painted[seed] != labellers.UNLABELLED).numpy()))
+        strokes.putalpha(Image.fromarray((painted[seed] != UNLABELLED).numpy()))
         layer = sheets.enlarge(strokes, CANVAS)
     return {"background": background, "layers": [layer], "composite": None}
 
@@ -95,7 +95,7 @@ def build(tab: gr.Tab, gan: Generator, name: str, results: Path) -> None:
         if not drawing or not drawing["layers"]:
             return painted
         updated = painted | {int(seed or 0): strokes_to_ids(drawing["layers"][0], gan.resolution)}
-        return {s: ids for s, ids in updated.items() if (ids != labellers.UNLABELLED).any()}
+        return {s: ids for s, ids in updated.items() if (ids != UNLABELLED).any()}
 
     @politely
     def run(

@@ -10,8 +10,7 @@ import gradio as gr
 from polymorph.apps.restyling import restyle_folder
 from polymorph.apps.translation import translate_folder
 from polymorph.checkpoints.model_file import Model
-from polymorph.errors import PolymorphError
-from polymorph.images import Crop, UnreadablePictureError, read_picture
+from polymorph.images import Crop, naming, read_picture
 from polymorph.models.sensorium import Sensorium
 from polymorph.studio.widgets import politely, recipe, result
 
@@ -21,10 +20,8 @@ FIND = "(find out)"
 def _checked(upload: str) -> Path:
     """One readable picture, and never an archive, under its own name."""
     path = Path(upload)
-    try:
+    with naming(path.name):
         read_picture(path)
-    except UnreadablePictureError as error:
-        raise PolymorphError(f"{path.name} cannot be used: {error}.") from error
     return path
 
 

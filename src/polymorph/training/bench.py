@@ -24,7 +24,7 @@ from polymorph.checkpoints.model_file import Discriminators, Model
 from polymorph.data import builtin
 from polymorph.data.dataset import Dataset
 from polymorph.data.manifest import is_prepared
-from polymorph.data.prepare import prepare, prepared
+from polymorph.data.prepare import Recipe, prepare, prepared
 from polymorph.errors import PolymorphError
 from polymorph.files import MAX_DOMAINS
 from polymorph.models.sensorium import Sensorium
@@ -127,7 +127,9 @@ def stand_in_dataset(settings: Settings, count: int | None, folder: Path) -> Dat
         and data.root
         and (data.root.startswith(builtin.PREFIX) or is_prepared(Path(data.root)))
     ):
-        return Dataset(prepared(data.root, size, conditioning=data.conditioning), data.domains)
+        return Dataset(
+            prepared(data.root, Recipe(size, conditioning=data.conditioning)), data.domains
+        )
     sensorium = settings.model.kind == "sensorium"
     count = (len(data.domains or ()) or (2 if sensorium else 5)) if count is None else count
     if not 1 <= count <= MAX_DOMAINS:

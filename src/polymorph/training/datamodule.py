@@ -7,9 +7,10 @@ from pathlib import Path
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader, IterableDataset
 
+from polymorph.data import cache
 from polymorph.data.batches import Batch, batches
 from polymorph.data.dataset import Dataset
-from polymorph.data.prepare import prepared
+from polymorph.data.prepare import Recipe, prepared
 from polymorph.errors import PolymorphError
 
 
@@ -42,7 +43,8 @@ class MultiDomainDataModule(LightningDataModule):
         if isinstance(root, Dataset):
             self.dataset = root.with_domains(domains) if domains else root
         else:
-            self.dataset = Dataset(prepared(root, size, domains=domains), domains)
+            self.dataset = Dataset(prepared(root, Recipe(size), domains), domains)
+            cache.note_user(self.dataset.folder)
             self.dataset.verify()
         self.domains = self.dataset.domains
         self.batch_size, self.seed, self.workers = batch_size, seed, workers

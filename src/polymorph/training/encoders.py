@@ -112,7 +112,8 @@ def _with_encoders(old: Generator, domains: Sequence[str], width: int) -> Genera
     encoders = tuple(dict.fromkeys([*old.spec.encoders, *domains]))
     gan = build_generator(replace(old.spec, encoders=encoders, encoder_widths=widths))
     gan.load_state_dict(old.state_dict(), strict=False)
-    gan.requires_grad_(False).crop = old.crop
+    gan.requires_grad_(False)
+    gan.crop, gan.reading = old.crop, old.reading
     for domain in domains:
         gan.encoders[encoders.index(domain)].requires_grad_(True)
     return gan

@@ -62,7 +62,8 @@ class PolymorphicGANModule(StageModule):
         self.origin = base.origin if base and add_to else dataset.manifest.origin
         self.core_lr_ratio = settings.core_lr_ratio if parent else 1.0
         self.average = deepcopy(self.generator).requires_grad_(False).eval()
-        self.average.crop = base.model.crop if base and add_to else dataset.manifest.crop
+        data_of_model = base.model if base and add_to else dataset.manifest
+        self.average.crop, self.average.reading = data_of_model.crop, data_of_model.reading
         counts = {domain: dataset.counts[domain] for domain in self.domains}
         # Domains that share no weights gain nothing from being weighed against each other.
         by_size = settings.weight_by_size and self.generator.spec.kind != "separate"

@@ -2,20 +2,25 @@
 
 import math
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
 from polymorph.checkpoints.foreign import read_any
 from polymorph.checkpoints.locate import locate
 from polymorph.checkpoints.model_file import ModelFile, read_header
+from polymorph.checkpoints.record import Record
+from polymorph.data import cache
 from polymorph.data.dataset import Dataset
-from polymorph.data.prepare import prepared
+from polymorph.data.manifest import is_prepared
+from polymorph.data.prepare import RULES, Recipe, prepared
 from polymorph.errors import PolymorphError
 from polymorph.evaluation.subject import data_of
 from polymorph.files import sha256
+from polymorph.presets import read_settings
 from polymorph.progress import log
-from polymorph.settings import Settings
+from polymorph.settings import Settings, unused_settings
 from polymorph.training.assembly import generator_of
-from polymorph.training.run import Checkpoint, Record, Run, differences
+from polymorph.training.run import Checkpoint, Run, differences
 
 # The model settings that decide which weights exist and which of them learn.
 _ARCHITECTURE = {
@@ -72,36 +77,52 @@ def make_plan(settings: Settings, run: Run) -> Plan:
         raise PolymorphError("Encoders are trained into a model. Name it with --add-to MODEL.")
     if base and (settings.model.kind == "sensorium" or not settings.model.from_parent):
         raise PolymorphError("This config trains from scratch, and takes no --parent or --add-to.")
-    dataset = _dataset(settings, base)
-    stages = stages_of(settings, dataset)
+    resume, before = run.newest_checkpoint(), run.read_record()
+    before = before if resume or run.model.exists() else None
+    rules = before.data_rules if before else RULES
+    dataset = _dataset(settings, base, rules, _first_copy(settings, run, before))
+    cache.note_user(dataset.folder, run.folder)
     record = Record(
         _fixed(settings, dataset, base),
         _recipe(settings),
         str(dataset.folder.resolve()),
         sha256(locate(base_name)) if base_name else None,
+        data_rules=rules,
     )
-    plan = Plan(dataset, stages, record, run.newest_checkpoint())
-    before = run.read_record()
-    if before and (plan.resume or run.model.exists()):
-        return _continued(plan, before, run)
-    return plan
+    plan = Plan(dataset, stages_of(settings, dataset), record, resume)
+    return _continued(plan, before, run) if before else plan
 
 
-def _dataset(settings: Settings, base: ModelFile | None) -> Dataset:
+def _first_copy(settings: Settings, run: Run, before: Record | None) -> Path | None:
+    """The cached dataset of a run whose pictures were read by older rules."""
+    if before is None or before.data_rules == RULES or not run.config.is_file():
+        return None
+    folder, data = Path(before.dataset), settings.data
+    began = read_settings([run.config]).data
+    same = replace(began, batch_size=data.batch_size, workers=data.workers) == data
+    if not (same and data.root and is_prepared(folder)) or is_prepared(Path(data.root)):
+        return None
+    log.info(f"The run goes on with the copy of {data.root} that it began with, {folder}.")
+    return folder
+
+
+def _dataset(settings: Settings, base: ModelFile | None, rules: int, copy: Path | None) -> Dataset:
     data = settings.data
     if data.root is None and settings.model.kind == "encoder" and settings.add_to:
         dataset = data_of(settings.add_to)
     elif data.root is None:
         raise PolymorphError("There are no pictures to train on. Give --data.root FOLDER.")
     else:
-        folder = prepared(
-            data.root,
-            base.model.resolution if base else data.size,
-            domains=data.domains,
-            channels=3 if base and base.model.channels == 3 else None,
-            crop=base.model.crop if base and base.model.crop != "centre" else data.crop,
-            conditioning=data.conditioning,
-        )
+        recipe = Recipe(data.size, None, data.crop, data.conditioning, rules=rules)
+        if base:
+            recipe = replace(
+                recipe,
+                size=base.model.resolution,
+                channels=1 if base.model.channels == 1 else 3,
+                crop=data.crop if base.model.crop == "centre" else base.model.crop,
+                reading=base.model.reading if settings.add_to else None,
+            )
+        folder = copy or prepared(data.root, recipe, data.domains)
         dataset = Dataset(folder, data.domains, data.limit)
     if base:
         model = generator_of(base, "--parent" if settings.parent else "--add-to")
@@ -147,17 +168,19 @@ def stages_of(settings: Settings, dataset: Dataset) -> list[Stage]:
     return [stage for stage in stages if stage.images]
 
 
+def _own(settings: Settings) -> dict[str, Any]:
+    unused = unused_settings(settings.model.kind)
+    return {name: value for name, value in asdict(settings.model).items() if name not in unused}
+
+
 def _fixed(settings: Settings, dataset: Dataset, base: ModelFile | None) -> dict[str, Any]:
-    model = asdict(settings.model)
+    model = _own(settings)
     return {
         "domains": list(dataset.domains),
         "size": dataset.size,
         "channels": dataset.channels,
-        **{
-            f"data of {domain}": f"{dataset.counts[domain]} images, hash {fingerprint[:10]}"
-            for domain, fingerprint in dataset.fingerprints.items()
-        },
-        **{f"model.{name}": model[name] for name in sorted(_ARCHITECTURE)},
+        **dataset.summary(),
+        **{f"model.{name}": model[name] for name in sorted(_ARCHITECTURE & model.keys())},
         "the parent's networks": base and _outline(base),
         "seed": settings.seed,
         "parent": settings.parent,
@@ -173,7 +196,7 @@ def _outline(file: ModelFile) -> str:
 
 
 def _recipe(settings: Settings) -> dict[str, Any]:
-    model = asdict(settings.model)
+    model = _own(settings)
     recipe = {f"model.{name}": model[name] for name in model.keys() - _ARCHITECTURE - _HARDWARE}
     return dict(sorted(recipe.items())) | {"data.batch_size": settings.data.batch_size}
 
@@ -181,6 +204,7 @@ def _recipe(settings: Settings) -> dict[str, Any]:
 def _continued(plan: Plan, before: Record, run: Run) -> Plan:
     """The plan for a folder that already holds training, which must have been of the same run."""
     fixed, resume, last = dict(plan.record.fixed), plan.resume, plan.stages[-1]
+    own = f"If a preset has changed, the run goes on with its own settings: --config {run.config}"
     if before.parent_hash == plan.record.parent_hash:  # The same file, wherever it now lies.
         for option in ("parent", "add_to"):
             if fixed[option] and before.fixed[option]:
@@ -191,7 +215,7 @@ def _continued(plan: Plan, before: Record, run: Run) -> Plan:
     if changed := differences(before.fixed, fixed):
         raise PolymorphError(
             f"{run.folder} holds a run that differs from this one:{changed}\n"
-            "Undo the change to continue it, or choose another --out."
+            f"Undo the change, or choose another --out. {own}"
         )
 
     if resume:
@@ -209,7 +233,7 @@ def _continued(plan: Plan, before: Record, run: Run) -> Plan:
     if changed and finished:
         raise PolymorphError(
             f"{run.folder} holds a finished run with other settings:{changed}\n"
-            "Choose another --out, or extend it with a larger --kimg."
+            f"Choose another --out, or extend it with a larger --kimg. {own}"
         )
     if changed:
         log.warning(f"Continuing with changed settings:{changed}")

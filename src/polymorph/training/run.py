@@ -1,13 +1,11 @@
 """A run's folder: its lock, its record, and its checkpoints."""
 
 import errno
-import json
 import shutil
-import uuid
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,29 +15,16 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 
 from polymorph.checkpoints import earlier
 from polymorph.checkpoints.locate import MODEL_FILE, load
+from polymorph.checkpoints.record import Record
 from polymorph.errors import PolymorphError
 from polymorph.files import replacing, write_text
 from polymorph.hardware import is_out_of_memory
 from polymorph.models.generator import Generator
 from polymorph.presets import to_yaml
 from polymorph.progress import log
-from polymorph.records import check_format, parse_record
+from polymorph.records import check_format
 from polymorph.settings import Settings
 from polymorph.training.module import CHECKPOINT_FORMAT
-
-FORMAT = 1
-
-
-@dataclass(frozen=True)
-class Record:
-    """`run.json`: what a run was started with, and must be continued with."""
-
-    fixed: dict[str, Any]
-    recipe: dict[str, Any]  # May change, but only if there is training left to do.
-    dataset: str
-    parent_hash: str | None = None
-    images_per_pass: dict[str, int] = field(default_factory=dict)  # On a CPU, by stage and batch.
-    id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
 
 
 @dataclass(frozen=True)
@@ -84,12 +69,7 @@ class Run:
             yield
 
     def read_record(self) -> Record | None:
-        if not self._record.exists():
-            return None
-        return parse_record(Record, self._record.read_bytes(), FORMAT, self._record)
-
-    def write_record(self, record: Record) -> None:
-        write_text(self._record, json.dumps({"format": FORMAT, **asdict(record)}, indent=1))
+        return Record.read(self.folder) if self._record.exists() else None
 
     def write_config(self, settings: Settings) -> None:
         write_text(self.config, to_yaml(settings))

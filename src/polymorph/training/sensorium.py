@@ -82,7 +82,7 @@ class SensoriumModule(StageModule):
                 patch, spec.domains, not spec.per_domain
             )
         self.average = deepcopy(self.generator).requires_grad_(False).eval()
-        self.average.crop = dataset.manifest.crop
+        self.average.crop, self.average.reading = dataset.manifest.crop, dataset.manifest.reading
         # In a list, so that it stays out of train mode, DDP and checkpoints.
         self.vgg = (
             [] if settings.vgg == "none" else [VGGFeatures(settings.vgg, settings.vgg_layers)]

@@ -110,7 +110,7 @@ class _Training:
             self.evaluator = self._evaluator()
         if not settings.add_to:  # Otherwise the weights that edits and latents rest on are frozen.
             self.team.first(self.run.keep_models)
-        self.team.first(lambda: self.run.write_record(self.plan.record))
+        self.team.first(lambda: self.plan.record.write(self.run.folder))
         self.team.first(lambda: self.run.write_config(settings))
 
     def _evaluator(self) -> Evaluator:
@@ -190,7 +190,7 @@ class _Training:
             size = min(self.team.gather(fitting))
             if on_cpu:
                 record.images_per_pass[key] = size
-                self.team.first(lambda: self.run.write_record(record))
+                self.team.first(lambda: record.write(self.run.folder))
         size = min(size, wanted)
         if size < wanted:
             log.info(f"{size} images per pass fit, so {-(-wanted // size)} passes make a step.")

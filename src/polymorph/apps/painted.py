@@ -1,0 +1,144 @@
+"""Masks that a user painted on the parent's samples, and which samples those were."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path, PurePosixPath
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from polymorph.apps.labellers import check_size
+from polymorph.checkpoints import earlier
+from polymorph.data.archives import Entry, list_files
+from polymorph.data.masks import find_legend, read_mask
+from polymorph.data.ours import mark_of
+from polymorph.data.sources import CLASSES
+from polymorph.errors import PolymorphError
+from polymorph.images import decode, naming, read_picture, with_channels
+from polymorph.models.generator import Generator
+from polymorph.outputs import Mark
+from polymorph.progress import log
+from polymorph.reading import UNLABELLED
+from polymorph.sheets import from_bytes, to_pixels
+
+_TRUNCATIONS = [step / 20 for step in range(2, 25)]
+_MOST_TRIED = 12  # Masks that the search looks at.
+_CLEARLY = 1.05  # Outlines must fit another truncation so much better than the one given.
+_ABOVE_CHANCE = 1.15
+
+
+def read_painted(
+    folder: str | Path, size: int | None = None
+) -> tuple[dict[int, Tensor], list[str]]:
+    """The masks `<seed>.png` in a folder as class ids, and the names of their classes."""
+    with ExitStack() as stack:
+        listing = list_files(folder, stack)
+        if not listing.pictures:
+            raise PolymorphError(f"There are no painted masks in {folder}.")
+        files: dict[int, Entry] = {}
+        for entry in listing.pictures:
+            if (seed := _seed(entry)) is None or seed in files:
+                raise PolymorphError(f"{entry.name}: name each mask after its seed, as in 3.png.")
+            files[seed] = entry
+            with naming(entry.name):
+                found = decode(entry.read()).size
+            check_size(entry.name, found, (size, size) if size else found, "a sample")
+        legend, masks = find_legend(listing.pictures, listing.named(CLASSES)), {}
+        for seed, entry in files.items():
+            with naming(entry.name):
+                masks[seed] = to_pixels(read_mask(entry.read(), legend))[0]
+    return masks, list(legend.classes)
+
+
+def painted_on(
+    gan: Generator, folder: str | Path, samples: str | Path | None = None
+) -> tuple[Generator, float | None]:
+    """The weights that the masks in `folder` were painted on, and the truncation if it is known.
+
+    Both are noted in the studio's masks, and in the pictures that `sample` wrote to `samples`.
+    """
+    with ExitStack() as stack:
+        entries = list_files(folder, stack).pictures
+        if samples is not None:
+            seeds, found = set(map(_seed, entries)), list_files(samples, stack).pictures
+            in_parent = [e for e in found if e.name.split("/")[-2:-1] == [gan.domains[0]]]
+            entries = [entry for entry in in_parent or found if _seed(entry) in seeds]
+            if not entries:
+                raise PolymorphError(f"{samples} has no samples of the seeds that were painted.")
+        marks = [mark for entry in entries if (mark := mark_of(entry)) and mark.latent_space]
+        if marks:
+            return _noted(gan, marks, samples or folder)
+        return gan, None if samples is None else _redrawn(gan, entries[0])
+
+
+def _seed(entry: Entry) -> int | None:
+    stem = PurePosixPath(entry.name).stem
+    return int(stem) if stem.isdecimal() else None
+
+
+def _noted(gan: Generator, marks: Iterable[Mark], where: str | Path) -> tuple[Generator, float]:
+    (space, truncation), *others = {(mark.latent_space, mark.truncation) for mark in marks}
+    if others or truncation is None:
+        raise PolymorphError(f"{where} is not of plain samples of one model at one truncation.")
+    if not earlier.is_known(gan, space):
+        raise PolymorphError(f"{where} belongs to the samples of another model.")
+    return earlier.weights_of(gan, space), truncation
+
+
+@torch.no_grad()
+def _draw(gan: Generator, seeds: Iterable[int], truncation: float) -> Tensor:
+    return gan.render(gan.map(gan.latents(seeds), truncation), gan.domains[0]).clamp(-1, 1).cpu()
+
+
+def _redrawn(gan: Generator, sample: Entry) -> float:
+    """The truncation that gives a sample which has lost its note."""
+    with naming(sample.name):
+        image = from_bytes(to_pixels(with_channels(read_picture(sample.read()), gan.channels)))
+
+    def error(truncation: float) -> float:
+        drawn = _draw(gan, [_seed(sample) or 0], truncation)[0]
+        return (drawn - image).abs().mean().item() if drawn.shape == image.shape else 2.0
+
+    if error(best := min(_TRUNCATIONS, key=error)) > 0.03:
+        raise PolymorphError(f"{sample.name} is not a sample of this model's {gan.domains[0]}.")
+    return best
+
+
+def find_truncation(gan: Generator, masks: Mapping[int, Tensor], expected: float = 1.0) -> float:
+    """The truncation at which the samples' edges follow the masks' outlines best."""
+    seeds = list(masks)[:_MOST_TRIED]
+    ids = torch.stack([masks[seed] for seed in seeds])[:, None].float()
+    known = torch.where(ids == UNLABELLED, torch.nan, ids)
+    outlines = [known.diff(dim=dim).abs() > 0 for dim in (2, 3)]
+    if (
+        ids.shape[2:] != (gan.resolution,) * 2
+        or sum(o.sum() for o in outlines) < 2 * gan.resolution
+    ):
+        log.info(f"The masks are taken to be of samples at truncation {expected:g}.")
+        return expected
+
+    def fit(images: Tensor) -> float:
+        """The strength of the edges under the outlines, over that of the edges around them."""
+        under = around = torch.zeros(())
+        for dim, outline in zip((2, 3), outlines, strict=True):
+            edges = images.diff(dim=dim).abs().mean(dim=1, keepdim=True)
+            reach = max(2, gan.resolution // 32)
+            under = under + edges[outline].sum()
+            around = around + F.avg_pool2d(edges, 2 * reach + 1, 1, reach)[outline].sum()
+        return (under / around.clamp(min=1e-6)).item()
+
+    fits = {each: fit(_draw(gan, seeds, each)) for each in {*_TRUNCATIONS, expected}}
+    best = max(fits, key=fits.__getitem__)
+    best = best if fits[best] > _CLEARLY * fits[expected] else expected
+    chance = max(fit(_draw(gan, [seed + shift for seed in seeds], best)) for shift in (101, 202))
+    if fits[best] < _ABOVE_CHANCE * chance:
+        log.warning(
+            "The masks' outlines fit their own samples no better than other samples. If they were "
+            "painted on another model's, or at another truncation, the labels will be wrong. To "
+            "be sure, give the samples' folder as --painted-on."
+        )
+        return expected
+    if best != expected:
+        log.info(f"The masks fit samples at truncation {best:g} best, so they are learnt there.")
+    return best

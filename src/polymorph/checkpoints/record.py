@@ -1,0 +1,37 @@
+"""`run.json`: what a run was started with, and must be continued with."""
+
+import json
+import uuid
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from polymorph.files import write_text
+from polymorph.records import parse_record
+
+FORMAT = 1
+NAME = "run.json"
+
+
+@dataclass(frozen=True)
+class Record:
+    fixed: dict[str, Any]
+    recipe: dict[str, Any]  # May change, but only if there is training left to do.
+    dataset: str
+    parent_hash: str | None = None
+    images_per_pass: dict[str, int] = field(default_factory=dict)  # On a CPU, by stage and batch.
+    data_rules: int = 1  # By which plain pictures were prepared, and are again.
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+
+    @property
+    def data(self) -> dict[str, str]:
+        """The `Dataset.summary` of what the run was trained on."""
+        starts = ("data of ", "held-out data of ")
+        return {name: value for name, value in self.fixed.items() if name.startswith(starts)}
+
+    def write(self, run: Path) -> None:
+        write_text(run / NAME, json.dumps({"format": FORMAT, **asdict(self)}, indent=1))
+
+    @staticmethod
+    def read(run: Path) -> "Record":
+        return parse_record(Record, (run / NAME).read_bytes(), FORMAT, run / NAME)
