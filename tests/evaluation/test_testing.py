@@ -6,11 +6,15 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import cli, random_gan, refused, write_noise, write_shapes
+from PIL import Image, ImageOps
 
 import polymorph
+from polymorph.data.dataset import Dataset
+from polymorph.data.prepare import Recipe, prepared
 from polymorph.evaluation import generation
 from polymorph.evaluation.evaluator import Evaluator
 from polymorph.evaluation.shapes import ShapeJudges, truth
+from polymorph.metrics import neighbours
 from polymorph.settings import EvaluationSettings
 from polymorph.sheets import from_bytes
 
@@ -83,6 +87,73 @@ def test_a_copying_generator_is_named(evaluator, fresh, mirrored):
         evaluator, fresh | {"house": training.flip(3) if mirrored else training}
     ).findings
     assert finding.startswith("house is being copied")
+
+
+@pytest.mark.parametrize("rules", [1, 2])
+def test_copies_in_the_data_hide_nothing(fresh, rules):
+    def scores(folder, pool):
+        dataset = Dataset(prepared(folder, Recipe(32, rules=rules)))
+        settings = EvaluationSettings(features="pixels", feature_size=32, samples=128)
+        evaluator = Evaluator(dataset, settings, torch.device("cpu"))
+        pool = dataset.train("house").images() if pool is None else pool
+        torch.manual_seed(0)
+        return report_on(evaluator, {"house": pool}).domains["house"]
+
+    write_shapes(Path("clean"), {"house": 200}), write_shapes(Path("copied"), {"house": 200})
+    for path in list(Path("copied/house").iterdir()):
+        shutil.copy(path, path.with_suffix(".copy.png"))
+    clean, doubled = (scores(folder, fresh["house"]) for folder in ("clean", "copied"))
+    for name in ("variety", "precision", "novelty"):
+        assert doubled[name] == pytest.approx(clean[name], rel=0.15)
+    for i, path in enumerate(list(Path("clean/house").iterdir())):
+        picture = Image.open(path)
+        if i % 2:
+            ImageOps.mirror(picture).save(path.with_suffix(".mirror.png"))
+        else:
+            picture.save(path.with_suffix(".jpg"), quality=90)
+    if rules == 2:
+        assert scores("clean", None)["copied"] > 0.9
+    else:  # Its split leaves next to no held-out picture without a copy.
+        assert not scores("clean", None)["copied"] < 0.9
+
+
+def test_many_samples_are_counted_but_not_kept(evaluator, monkeypatch):
+    gan = random_gan(("house", "bottle"))
+    whole = generation.observe(gan, evaluator, 192)["house"]
+    monkeypatch.setattr(neighbours, "MOST", 64)
+    tallied = generation.observe(gan, evaluator, 192)["house"]
+    assert len(tallied["features"]) == 64
+    for name in ("distance", "accuracy"):
+        expected = evaluator.score(whole, "house")[name]
+        assert evaluator.score(tallied, "house")[name] == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("counts", "options", "doubt"),
+    [
+        ({"house": 3, "bottle": 3}, [], "copying in house could not be judged: that takes 16 diff"),
+        ({"house": 30, "bottle": 30}, ["--samples", "2"], "house could not be judged: that takes"),
+        ({"house": 30, "bottle": 30}, [], "mushroom could not be judged: the data has no such"),
+        ({"house": 30}, [], "bottle could not be judged: it has the same pictures as house"),
+    ],
+)
+def test_there_is_no_all_clear_without_evidence(run, counts, options, doubt):
+    write_shapes(Path("src"), counts)
+    if "bottle" not in counts:
+        shutil.copytree("src/house", "src/bottle")
+    shutil.copytree(run, "run")
+    printed = cli("test", "run", "--data.root", "src", *options)
+    assert doubt in printed
+    assert "No domain has collapsed" not in printed
+
+
+def test_a_run_is_tested_and_compared_on_the_data_that_it_recorded():
+    for name, first in (("a-0", 0), ("a-1", 10)):
+        shutil.rmtree("data", ignore_errors=True)
+        polymorph.prepare({"cat": write_noise(f"src{first}", 6, first)}, "data", 32)
+        cli("fit", "--config", "tiny", "--data.root", "data", "--out", name)
+    assert "no longer holds the pictures that a-0 was trained on" in refused("test", "a-0")
+    assert "seeds" not in cli("compare", "a-0", "a-1", "--data.root", "data")
 
 
 def test_copies_of_wide_pictures_are_found_at_any_offset():

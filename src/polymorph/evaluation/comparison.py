@@ -15,6 +15,7 @@ from torch import Tensor
 from polymorph import sheets
 from polymorph.checkpoints.locate import load, locate
 from polymorph.checkpoints.model_file import read_header
+from polymorph.checkpoints.record import Record
 from polymorph.errors import PolymorphError
 from polymorph.evaluation.report import CRITERIA, Report, shown
 from polymorph.evaluation.subject import data_of, run_of, settings_of
@@ -97,7 +98,8 @@ def _recipe(run: str) -> str:
     parent = folder / "parent.safetensors"
     earlier = read_header(parent).notes["kimg"] if parent.is_file() else 0
     lengths = (s.parent_kimg, round(header.notes["kimg"] - earlier, 3))
-    data = replace(s.data, root=None, workers=0)
+    trained_on = {k: v for k, v in Record.read(folder).data.items() if k.startswith("data of ")}
+    data = (replace(s.data, root=None, workers=0), trained_on)
     return repr((header.gan, header.sensorium, model, data, lengths, bool(s.add_to)))
 
 

@@ -1,17 +1,20 @@
 """Measures images against a dataset's real ones: distances and domain accuracy."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
 from polymorph.checkpoints.model_file import Model
 from polymorph.data.batches import draw
 from polymorph.data.dataset import Dataset, Pictures, crop
+from polymorph.data.duplicates import NearCopies, signature
 from polymorph.evaluation.cache import cached
-from polymorph.metrics import distances
+from polymorph.metrics import distances, neighbours
 from polymorph.metrics.judges import DomainClassifier, blemished, teach
 from polymorph.pretrained import FeatureNetwork, thumbnails
 from polymorph.progress import track
@@ -24,6 +27,12 @@ Scores = dict[str, dict[str, float]]  # By domain, then by metric.
 Seen = dict[str, Tensor]  # What is known of some images, a row for each, by name.
 
 CLASSIFIER_BATCH = 48
+DISTANCE_NAMES = {
+    "inception": "FID",
+    "dinov2": "FD-dinov2-small",  # The published FD_DINOv2 uses the large model.
+    "resnet18": "FD-resnet18",
+    "pixels": "FD-pixels",
+}
 
 
 class GaveUpError(Exception):
@@ -43,14 +52,13 @@ class Evaluator:
     ) -> None:
         self.dataset, self.settings, self.device, self.seed = dataset, settings, device, seed
         self.team = team or Team(together=False)
-        self.distance_name = (
-            "FID" if settings.features == "inception" else f"FD-{settings.features}"
-        )
+        self.distance_name = DISTANCE_NAMES[settings.features]
         self.classes = sorted(dataset.domains)
         self.classifier: DomainClassifier | None = None
         self.classifier_accuracy: dict[str, float] = {}
         self.give_up: Callable[[], bool] = lambda: False
         self._reals: dict[str, Seen] = {}
+        self._signatures: dict[str, list[bytes]] = {}
         self.team.first(self._load)
         if self.team.rank > 0:
             self._load()
@@ -138,9 +146,33 @@ class Evaluator:
         for block in torch.arange(len(pictures)).split(64):
             yield torch.cat([views(pictures[i]) for i in block.tolist()])
 
-    def reference(self, domain: str) -> Tensor:
+    def signatures(self, pictures: Pictures) -> list[bytes]:
+        """By which near copies among real images are found."""
+        if pictures.images_hash not in self._signatures:
+            pixels = self.reals(pictures)["thumbnail"].permute(0, 2, 3, 1).squeeze(3).numpy()
+            self._signatures[pictures.images_hash] = [signature(Image.fromarray(x)) for x in pixels]
+        return self._signatures[pictures.images_hash]
+
+    def distinct(self, pictures: Pictures) -> Seen:
+        """`reals` without near copies, which would be each other's nearest neighbours."""
+        kept = list(islice(NearCopies(self.signatures(pictures)).distinct(), neighbours.MOST))
+        return {name: rows[kept] for name, rows in self.reals(pictures).items()}
+
+    def unseen(self, domain: str) -> Tensor:
+        """The thumbnails of held-out images that have no near copy among the training images."""
+        val, index = (
+            self.dataset.val(domain),
+            NearCopies(self.signatures(self.dataset.train(domain))),
+        )
+        kept = (i for i, each in enumerate(self.signatures(val)) if not index.of(each))
+        return self.reals(val)["thumbnail"][list(islice(kept, 1000))]
+
+    def reference_pictures(self, domain: str) -> Pictures:
         split = self.dataset.train if self.settings.reference == "train" else self.dataset.val
-        return self.reals(split(domain))["features"]
+        return split(domain)
+
+    def reference(self, domain: str) -> Tensor:
+        return self.reals(self.reference_pictures(domain))["features"]
 
     @torch.no_grad()
     def look(self, images: Tensor) -> Seen:
@@ -170,7 +202,9 @@ class Evaluator:
         scores = {"distance": float("nan"), "kid": float("nan")}
         if min(len(reals), len(fakes)) > 1 and fakes.isfinite().all():
             scores = {
-                "distance": distances.frechet(reals, fakes),
+                "distance": seen["distance"].item()
+                if "distance" in seen
+                else distances.frechet(reals, fakes),
                 "kid": distances.kernel(reals, fakes),
             }
         if "class" in seen:
@@ -179,7 +213,7 @@ class Evaluator:
 
     def protocol(self, model: Model, samples: int) -> dict[str, Any]:
         """All that a figure depends on, other than the model."""
-        split = self.dataset.train if self.settings.reference == "train" else self.dataset.val
+        split = self.reference_pictures
         domains = [domain for domain in model.domains if domain in self.classes]
         return {
             "distance": self.distance_name,

@@ -1,5 +1,7 @@
 """The protocol for samples: quality (Tables 1 and 2), collapse, copying and alignment."""
 
+import math
+from itertools import chain
 from statistics import fmean
 
 import torch
@@ -7,10 +9,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from polymorph import sheets
+from polymorph.evaluation.doubts import FEWEST
 from polymorph.evaluation.evaluator import Evaluator, Scores, Seen
 from polymorph.evaluation.report import Report
 from polymorph.evaluation.shapes import ShapeJudges
 from polymorph.metrics import alignment, neighbours
+from polymorph.metrics.distances import FrechetTally
 from polymorph.models.generator import Generator
 from polymorph.ops.silhouette import has_plain_background, silhouette
 from polymorph.ops.warp import warp
@@ -24,7 +28,10 @@ COPYING = 0.2  # So much more of the samples than of the held-out images are cop
 
 
 def observe(model: Generator, evaluator: Evaluator, count: int) -> dict[str, Seen]:
-    """Untruncated samples with fresh noise. Each batch's randomness depends on its number alone."""
+    """Untruncated samples with fresh noise. Each batch's randomness depends on its number alone.
+
+    Only the first round's features are kept. The rest count towards the distance and accuracy.
+    """
     size = model.batch_size
 
     def work(job: int) -> dict[str, Seen]:
@@ -41,7 +48,23 @@ def observe(model: Generator, evaluator: Evaluator, count: int) -> dict[str, See
                 seen[domain]["morph"] = F.interpolate(morph, 32, mode="bilinear").cpu()
         return seen
 
-    return evaluator.collect(-(-count // size), work, "Sampling")
+    jobs, each = -(-count // size), -(-neighbours.MOST // size)
+
+    def one_round(first: int) -> dict[str, Seen]:
+        name = f"Sampling from {first * size:,} of {count:,}" if jobs > each else "Sampling"
+        return evaluator.collect(min(each, jobs - first), lambda job: work(first + job), name)
+
+    seen = one_round(0)
+    if jobs > each:
+        tallies = {domain: FrechetTally(evaluator.reference(domain)) for domain in seen}
+        for later in chain([seen], map(one_round, range(each, jobs, each))):
+            for domain, rows in later.items():
+                tallies[domain].add(rows["features"])
+                if later is not seen and "class" in rows:
+                    seen[domain]["class"] = torch.cat([seen[domain]["class"], rows["class"]])
+        for domain, tally in tallies.items():
+            seen[domain]["distance"] = torch.tensor(tally.distance(), dtype=torch.float64)
+    return seen
 
 
 def track(model: Generator, evaluator: Evaluator) -> Scores:
@@ -56,52 +79,65 @@ def report(model: Generator, evaluator: Evaluator) -> Report:
     result = Report(evaluator.protocol(model, evaluator.settings.samples), {})
     rows: dict[str, Tensor] = {}
     for domain, each in seen.items():
-        reals, fakes = evaluator.reference(domain), each["features"]
+        reals = evaluator.distinct(evaluator.reference_pictures(domain))["features"]
+        fakes = each["features"]
         scores = result.domains[domain] = evaluator.score(each, domain)
-        scores["precision"], scores["recall"] = neighbours.precision_recall(reals, fakes)
-        scores["coverage"] = neighbours.coverage(reals, fakes)
+        if len(reals) > 1:
+            scores["precision"], scores["recall"] = neighbours.precision_recall(reals, fakes)
+            scores["coverage"] = neighbours.coverage(reals, fakes)
         scores["spread"] = neighbours.spread(reals, fakes)
-        rows |= _check_memory(evaluator, domain, each["thumbnail"], result)
+        findings, shown = _check_memory(evaluator, domain, each["thumbnail"], scores)
+        result.findings += findings
+        rows |= shown
     for domain, scores in _alignment(seen, evaluator, model.domains[0]).items():
         result.domains[domain] |= scores
-    result.findings = result.findings or ["No domain has collapsed, and none is being copied."]
+    if not result.findings and len(seen) == len(model.domains):
+        result.findings.append("No domain has collapsed, and none is being copied.")
     result.picture = sheets.grid(rows)
     return result
 
 
 def _check_memory(
-    evaluator: Evaluator, domain: str, samples: Tensor, result: Report
-) -> dict[str, Tensor]:
+    evaluator: Evaluator, domain: str, samples: Tensor, scores: dict[str, float]
+) -> tuple[list[str], dict[str, Tensor]]:
     """Look for collapse and copying in 32 px pixels, where a blurred copy still shows.
 
-    Returns the samples that are nearest to a training image, and those images.
+    Returns any findings, and the samples that are nearest to a training image, with those images.
     """
-    training, held_out = (
-        evaluator.reals(split(domain))["thumbnail"]
-        for split in (evaluator.dataset.train, evaluator.dataset.val)
-    )
+    training = evaluator.distinct(evaluator.dataset.train(domain))["thumbnail"]
+    held_out, finite = evaluator.unseen(domain), bool(samples.isfinite().all())
     samples = sheets.to_bytes(samples)
-    queries = torch.cat([samples, held_out[:TWINS]])
+    queries = torch.cat([samples, held_out])
     found, closest = neighbours.nearest_or_mirrored(queries, evaluator.training_views(domain))
     distances, usual = found[: len(samples)], found[len(samples) :]
-    typical = usual.median().clamp(min=1e-6)
-    scores = result.domains[domain]
+    typical = usual.median()  # Not a number, if there are none.
     scores["variety"] = neighbours.variety(training, samples)
-    scores["novelty"] = (distances.median() / typical).item()
-    scores["copied"] = (distances < COPY_DISTANCE * typical).float().mean().item()
+    scores["novelty"] = neighbours.ratio(distances.median(), typical)
+    copies = (distances < COPY_DISTANCE * typical).float().mean().item()
+    scores["copied"] = copies if typical > 0 else math.nan
 
-    if min(scores["spread"], scores["variety"]) < COLLAPSED:
-        result.findings.append(
+    findings = []
+    if min(scores["spread"], scores["variety"]) < COLLAPSED and len(samples) >= FEWEST:
+        findings.append(
             f"{domain} has collapsed: its samples have {scores['spread']:.0%} of the real images' "
             f"spread, and {scores['variety']:.0%} of their variety."
         )
     if scores["copied"] > (usual < COPY_DISTANCE * typical).float().mean() + COPYING:
-        result.findings.append(
+        findings.append(
             f"{domain} is being copied: {scores['copied']:.0%} of its samples are near copies of "
             "a training image."
         )
+    lacks = {
+        "its pixels are not finite": not finite,
+        f"that takes {FEWEST} samples": len(samples) < FEWEST,
+        f"that takes {FEWEST} different training pictures": len(training) < FEWEST,
+        "that takes two held-out pictures without a copy among the others": len(held_out) < 2,
+        "the real pictures are all alike": math.isnan(scores["spread"] + scores["copied"]),
+    }
+    if not findings and (reason := next(filter(lacks.get, lacks), None)):
+        findings.append(f"Collapse and copying in {domain} could not be judged: {reason}.")
     worst = distances.argsort()[:8]
-    return {
+    return findings, {
         f"{domain}, sample": sheets.from_bytes(samples[worst]),
         f"{domain}, nearest real": sheets.from_bytes(closest[worst]),
     }

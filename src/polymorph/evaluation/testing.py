@@ -9,6 +9,7 @@ from polymorph.checkpoints.model_file import Model
 from polymorph.data.dataset import Dataset
 from polymorph.errors import PolymorphError
 from polymorph.evaluation import generation, restyling, translation
+from polymorph.evaluation.doubts import add_doubts
 from polymorph.evaluation.evaluator import Evaluator, Scores
 from polymorph.evaluation.report import Report
 from polymorph.evaluation.subject import data_of, run_of, settings_of
@@ -61,6 +62,7 @@ def evaluate(
     for domain, scores in report.domains.items():
         if domain in evaluator.classifier_accuracy:
             scores["classifier_accuracy"] = evaluator.classifier_accuracy[domain]
+    add_doubts(report, model.domains, evaluator)
     report.model_hash = sha256(locate(name))
     return report
 

@@ -17,13 +17,29 @@ class _Given(nn.Identity):
         self.num_features = features.shape[1]
 
 
+class FrechetTally:
+    """The Fréchet distance of samples that come in parts, and are not kept."""
+
+    def __init__(self, reals: Tensor) -> None:
+        self._metric = FrechetInceptionDistance(_Given(reals), sync_on_compute=False)
+        self.add(reals, real=True)
+
+    def add(self, features: Tensor, real: bool = False) -> None:
+        for part in features.split(10_000):
+            self._metric.update(part.double(), real=real)
+
+    def distance(self) -> float:
+        metric = self._metric
+        if metric.real_features_num_samples < 2 or not metric.fake_features_sum.isfinite().all():
+            return float("nan")
+        return max(0.0, metric.compute().item())
+
+
 def frechet(reals: Tensor, fakes: Tensor) -> float:
     """FID, if the features are the standard Inception's. Biased upward on few samples."""
-    metric = FrechetInceptionDistance(_Given(reals), sync_on_compute=False)
-    for features, real in ((reals, True), (fakes, False)):
-        for part in features.split(10_000):
-            metric.update(part.double(), real=real)
-    return max(0.0, metric.compute().item())
+    tally = FrechetTally(reals)
+    tally.add(fakes)
+    return tally.distance()
 
 
 def kernel(reals: Tensor, fakes: Tensor) -> float:

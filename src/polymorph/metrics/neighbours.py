@@ -1,5 +1,6 @@
 """Metrics from nearest neighbours: precision, recall, coverage, variety and copying."""
 
+import math
 from collections.abc import Iterable
 
 import torch
@@ -48,9 +49,16 @@ def coverage(reals: Tensor, fakes: Tensor, k: int = 5) -> float:
     return (nearest(reals, fakes)[0] <= _radii(reals, k)).float().mean().item()
 
 
+def ratio(found: Tensor, usual: Tensor) -> float:
+    """Not a number where the real pictures give no measure to compare with."""
+    return (found / usual).item() if usual > 0 else math.nan
+
+
 def spread(reals: Tensor, fakes: Tensor) -> float:
     """The samples' standard deviation around their mean, over the reals'."""
-    return (fakes.var(dim=0).sum() / reals.var(dim=0).sum().clamp(min=1e-12)).sqrt().item()
+    return (
+        ratio(fakes.var(dim=0).sum(), reals.var(dim=0).sum()) ** 0.5 if len(reals) > 1 else math.nan
+    )
 
 
 def variety(reals: Tensor, fakes: Tensor) -> float:
@@ -60,7 +68,7 @@ def variety(reals: Tensor, fakes: Tensor) -> float:
     """
     count = min(200, max(len(reals) // 4, 8), len(reals), len(fakes))
     real, fake = (_radii(points[:count], 1).median() for points in (reals, fakes))
-    return (fake / real.clamp(min=1e-6)).item()
+    return ratio(fake, real)
 
 
 def nearest_or_mirrored(images: Tensor, training: Iterable[Tensor]) -> tuple[Tensor, Tensor]:

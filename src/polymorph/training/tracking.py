@@ -45,9 +45,10 @@ def measure(file: ModelFile, evaluator: Evaluator, run: Run | None) -> dict[str,
     )
     log.info(f"{file.notes['kimg']:g} kimg, {distance} (accuracy): {summary}")
 
-    # Only figures of one protocol compete, so the name spells it out.
+    # Only figures of one protocol compete, so the name spells it out. Stored runs hold it too.
+    family = distance.removesuffix("-small")
     tracked = (
-        f"mean {distance} of {len(scores)} domains at {settings.feature_size} px, "
+        f"mean {family} of {len(scores)} domains at {settings.feature_size} px, "
         f"{min(settings.samples, settings.fit_samples)} samples against {settings.reference}"
     )
     file.notes[tracked] = fmean(values["distance"] for values in scores.values())
