@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ class Census:
     plain: set[Colour] = field(default_factory=set)  # The colours of masks without a palette.
     # Of the pixels that were looked at, by colour: all, those in flat areas, and the blended.
     shapes: dict[Colour, Array] = field(default_factory=dict)
-    # The same by bin, for soft masks: all, and those in nearly flat areas.
+    # The same by bin, for soft masks: all, those in nearly flat areas, and those in smooth ones.
     bins: dict[int, Array] = field(default_factory=dict)
     lossy: bool = False
     transparent: bool = False
@@ -108,7 +109,7 @@ class Census:
             sums = _sums(packed, change == 0, blended(pixels, around)[seen])
             census.shapes = {(k >> 16, k >> 8 & 255, k & 255): v for k, v in sums.items()}
         rounded = np.ravel_multi_index(tuple((pixels[seen].T + _STEP // 2) // _STEP), _BINS)
-        census.bins = _sums(rounded, change <= NEAR)
+        census.bins = _sums(rounded, change <= NEAR, change <= 2 * NEAR)
         return census
 
     def add(self, other: "Census") -> None:
@@ -151,7 +152,7 @@ class Census:
     def peaks(self) -> list[Colour]:
         """The colours of the areas in soft masks. There are none if much lies far from them."""
         colours = _STEP * np.stack(np.unravel_index(list(self.bins), _BINS), axis=1)
-        counts, flat = np.array(list(self.bins.values())).T
+        counts, flat, smooth = np.array(list(self.bins.values())).T
         peaks, free, near = [], flat > 0, np.zeros(len(counts), bool)
         for _ in range(256):
             if not free.any():
@@ -167,7 +168,23 @@ class Census:
         dark = counts[near].sum() >= 0.8 * counts.sum()
         if peaks == [(0, 0, 0)] and dark and self.ids() and colours.max() >= 200:
             peaks.append((255, 255, 255))  # Thin lines, which are nowhere flat.
+        # JPEG leaves a strong colour in a small picture nowhere flat, but no blend gives it.
+        while peaks and (rest := smooth * (_from_blends(colours, peaks) > 3 * NEAR)).any():
+            close = np.abs(colours - colours[rest.argmax()]).max(axis=1) <= 3 * NEAR
+            if rest[close].sum() < counts.sum() / 100:
+                break
+            peaks.append(tuple(colours[rest.argmax()].tolist()))
+            near |= close
         return peaks if counts[near].sum() >= 0.5 * counts.sum() else []
+
+
+def _from_blends(colours: Array, peaks: Sequence[Colour]) -> Array:
+    """How far each colour is from the nearest mix of two peaks."""
+    least = np.full(len(colours), np.inf)
+    for a, b in combinations_with_replacement(np.array(peaks, float), 2):
+        share = ((colours - a) @ (b - a) / max(1, (b - a) @ (b - a))).clip(0, 1)
+        least = np.minimum(least, np.abs(colours - a - share[:, None] * (b - a)).max(axis=1))
+    return least
 
 
 def _sums(keys: Array, *flags: Array) -> dict[int, Array]:
