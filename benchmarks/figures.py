@@ -7,12 +7,12 @@ import tempfile
 import torch
 
 import polymorph
-from polymorph import sheets
 from polymorph.apps import masks
+from polymorph.apps.outputs import Output
 from polymorph.cli.main import main
 from polymorph.evaluation.subject import data_of
+from polymorph.images import sheets
 from polymorph.ops.silhouette import silhouette
-from polymorph.outputs import Output
 
 model, bags, sensorium, figures = sys.argv[1:]
 with tempfile.TemporaryDirectory() as folder:

@@ -11,14 +11,14 @@ import torch
 from PIL import Image
 
 import polymorph
-from polymorph import sheets
 from polymorph.apps import labellers, masks
+from polymorph.apps.outputs import Output
 from polymorph.cli.main import main
 from polymorph.evaluation.shapes import ShapeJudges, truth
 from polymorph.evaluation.subject import settings_of
-from polymorph.images import read_picture
+from polymorph.images import sheets
+from polymorph.images.pictures import read_picture
 from polymorph.metrics.alignment import mean_iou
-from polymorph.outputs import Output
 
 name, picture = sys.argv[1:]
 gan, painter = polymorph.load(name), ShapeJudges(settings_of(name).evaluation.judge_steps)

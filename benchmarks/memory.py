@@ -7,10 +7,11 @@ from pathlib import Path
 import torch
 
 from polymorph import read_settings
-from polymorph.training import MultiDomainDataModule, memory
-from polymorph.training.bench import stand_in_dataset
-from polymorph.training.cluster import Cluster
-from polymorph.training.stages import build_module
+from polymorph.training import MultiDomainDataModule
+from polymorph.training.runner import memory
+from polymorph.training.runner.bench import stand_in_dataset
+from polymorph.training.runner.cluster import Cluster
+from polymorph.training.runner.stages import build_module
 
 CASES = [
     (["faces.yaml"], 1, 32, "bf16"),

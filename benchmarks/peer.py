@@ -16,12 +16,12 @@ import torch
 from PIL import Image
 
 import polymorph
-from polymorph.hardware import describe, pick_device
+from polymorph.config.settings import ModelSettings
 from polymorph.models.polymorphic import PolymorphicGAN
-from polymorph.settings import ModelSettings
+from polymorph.runtime.hardware import describe, pick_device
 from polymorph.training import MultiDomainDataModule, PolymorphicGANModule
-from polymorph.training.assembly import gan_spec
-from polymorph.training.cluster import synchronize
+from polymorph.training.modules.assembly import gan_spec
+from polymorph.training.runner.cluster import synchronize
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("checkout")

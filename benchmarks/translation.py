@@ -8,10 +8,10 @@ from statistics import fmean
 import torch
 
 import polymorph
-from polymorph import sheets
 from polymorph.apps.inversion import invert
 from polymorph.evaluation.evaluator import Evaluator
 from polymorph.evaluation.subject import data_of, settings_of
+from polymorph.images import sheets
 from polymorph.metrics.alignment import iou
 from polymorph.ops.silhouette import silhouette
 

@@ -14,9 +14,9 @@ from safetensors.torch import load_file
 
 from polymorph.checkpoints.model_file import build_generator
 from polymorph.cli.main import main
+from polymorph.config.presets import read_settings
 from polymorph.data import shapes
-from polymorph.presets import read_settings
-from polymorph.training.assembly import gan_spec
+from polymorph.training.modules.assembly import gan_spec
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT.parent / "shared"

@@ -11,12 +11,12 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import polymorph
-from polymorph import sheets
 from polymorph.checkpoints.model_file import read_header
 from polymorph.checkpoints.record import Record
 from polymorph.data import shapes
 from polymorph.data.dataset import Dataset
-from polymorph.training import plan
+from polymorph.images import sheets
+from polymorph.training.runner import plan
 
 FIXTURES = ROOT / "tests" / "fixtures" / "format-1"
 

@@ -1,6 +1,5 @@
 """Polymorphic-GAN and Sensorium: one scene in several domains, and translation between them."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
@@ -8,11 +7,12 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from polymorph.checkpoints.locate import load as load
     from polymorph.checkpoints.locate import load_discriminators as load_discriminators
+    from polymorph.config.presets import read_settings as read_settings
     from polymorph.data.prepare import prepare as prepare
     from polymorph.errors import PolymorphError as PolymorphError
+    from polymorph.images import sheets as sheets
     from polymorph.ops.warp import warp as warp
     from polymorph.ops.warp import warp_labels as warp_labels
-    from polymorph.presets import read_settings as read_settings
 
 # Names load on first use, so that `polymorph --help` does not wait for torch.
 _HOMES = {
@@ -20,7 +20,8 @@ _HOMES = {
     "load": "checkpoints.locate",
     "load_discriminators": "checkpoints.locate",
     "prepare": "data.prepare",
-    "read_settings": "presets",
+    "read_settings": "config.presets",
+    "sheets": "images",
     "warp": "ops.warp",
     "warp_labels": "ops.warp",
 }
@@ -30,7 +31,7 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'polymorph' has no attribute {name!r}")
-    return getattr(import_module(f"polymorph.{_HOMES[name]}"), name)
+    return getattr(__import__(f"polymorph.{_HOMES[name]}", fromlist=[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -11,7 +11,7 @@ from polymorph import PolymorphError, warp
 from polymorph.apps import edits
 from polymorph.apps.interpolation import between, interpolate
 from polymorph.apps.morphing import Nudge, Reshape, reshaped
-from polymorph.sheets import to_picture
+from polymorph.images.sheets import to_picture
 
 
 def test_sample_writes_each_seed_and_a_grid(gan, gan_file):

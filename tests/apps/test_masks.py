@@ -11,9 +11,9 @@ import polymorph
 from polymorph.apps import labellers, masks
 from polymorph.apps.painted import find_truncation, painted_on, read_painted
 from polymorph.checkpoints.model_file import ModelFile
+from polymorph.images.sheets import from_bytes, to_picture, to_pixels
 from polymorph.metrics.alignment import iou, mean_iou
 from polymorph.ops.silhouette import silhouette
-from polymorph.sheets import from_bytes, to_picture, to_pixels
 
 
 def toe_and_heel(images):

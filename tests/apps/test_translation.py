@@ -12,7 +12,7 @@ import polymorph
 from polymorph.apps import inversion, translation
 from polymorph.apps.folders import result_names
 from polymorph.apps.latents import load_latents
-from polymorph.sheets import to_picture
+from polymorph.images.sheets import to_picture
 
 
 @pytest.fixture(scope="module")

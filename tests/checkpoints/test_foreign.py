@@ -12,9 +12,9 @@ from safetensors.torch import load_file
 from torch import nn
 
 import polymorph
-from polymorph.architecture import DiscriminatorSpec
 from polymorph.checkpoints.foreign import import_stylegan2
-from polymorph.nets.discriminator import Discriminator
+from polymorph.config.architecture import DiscriminatorSpec
+from polymorph.nets.discriminators.residual import Discriminator
 
 FILES = REFERENCE / "checkpoints"
 

@@ -7,7 +7,7 @@ from helpers import cli, refused, spawn
 
 from polymorph.cli.main import COMMANDS
 from polymorph.errors import PolymorphError
-from polymorph.progress import bar
+from polymorph.runtime.progress import bar
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,12 @@ from helpers import cli, noise_picture, refused, write_noise
 from PIL import Image, ImageDraw
 
 import polymorph
-from polymorph.architecture import Plane
 from polymorph.conditioning import faces, maps, people
 from polymorph.conditioning.conditioner import Conditioner
 from polymorph.conditioning.extractor import Extractor, left_right_pairs
 from polymorph.conditioning.landmarkers import Landmarker
-from polymorph.sheets import to_pixels
+from polymorph.config.architecture import Plane
+from polymorph.images.sheets import to_pixels
 
 
 def extract(names, picture, size=(32, 32)):

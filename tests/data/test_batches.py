@@ -8,8 +8,8 @@ from polymorph import prepare
 from polymorph.data import builtin, shapes
 from polymorph.data.batches import batches, draw
 from polymorph.data.dataset import Dataset
+from polymorph.images.sheets import from_bytes, to_pixels
 from polymorph.ops.silhouette import silhouette
-from polymorph.sheets import from_bytes, to_pixels
 
 
 def take(dataset, count, domain="bottle", **options):

@@ -13,7 +13,7 @@ from helpers import REFERENCE, cli, contents, noise_picture, refused, write_nois
 from polymorph import prepare
 from polymorph.data.dataset import Dataset
 from polymorph.data.sources import from_tree
-from polymorph.images import png_bytes
+from polymorph.images.pictures import png_bytes
 
 PNG = png_bytes(noise_picture())
 

@@ -17,7 +17,7 @@ from PIL import Image
 from polymorph import PolymorphError, prepare
 from polymorph.data import writer
 from polymorph.data.dataset import Dataset
-from polymorph.images import png_bytes
+from polymorph.images.pictures import png_bytes
 
 
 def test_shards_are_plain_webdataset_and_the_same_bytes_twice(pictures, dataset):

@@ -5,7 +5,7 @@ from helpers import cli, noise_picture, pixels, write_noise
 from PIL import Image
 
 import polymorph
-from polymorph.images import read_picture
+from polymorph.images.pictures import read_picture
 
 
 def write_deep(folder, convert, mode="L", gains=(1, 0.5, 0.1, 0.05), **options):

@@ -9,14 +9,14 @@ from helpers import cli, random_gan, refused, write_noise, write_shapes
 from PIL import Image, ImageOps
 
 import polymorph
+from polymorph.config.settings import EvaluationSettings
 from polymorph.data.dataset import Dataset
 from polymorph.data.prepare import Recipe, prepared
 from polymorph.evaluation import generation
 from polymorph.evaluation.evaluator import Evaluator
 from polymorph.evaluation.shapes import ShapeJudges, truth
+from polymorph.images.sheets import from_bytes
 from polymorph.metrics import neighbours
-from polymorph.settings import EvaluationSettings
-from polymorph.sheets import from_bytes
 
 
 def test_test_prints_the_papers_layout_and_writes_json(run, pictures):

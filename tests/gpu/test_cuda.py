@@ -15,11 +15,11 @@ from helpers import cli, pixels, random_gan, refused, same_weights, shaken
 import polymorph
 from polymorph import losses
 from polymorph.apps.masks import mask_picture
-from polymorph.architecture import DiscriminatorSpec
-from polymorph.nets.discriminator import Discriminator
+from polymorph.config.architecture import DiscriminatorSpec
+from polymorph.nets.discriminators.residual import Discriminator
 from polymorph.ops.convolution import gradient_penalty
 from polymorph.training import MultiDomainDataModule
-from polymorph.training.stages import build_module
+from polymorph.training.runner.stages import build_module
 
 pytestmark = pytest.mark.gpu
 

@@ -3,10 +3,11 @@ import torch
 import torch_fidelity
 from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
 
-from polymorph import PolymorphError, pretrained
+from polymorph import PolymorphError
+from polymorph.images.sheets import to_bytes
 from polymorph.metrics import alignment, distances, neighbours
 from polymorph.metrics.judges import angle_error
-from polymorph.sheets import to_bytes
+from polymorph.nets.backbones import pretrained
 
 
 def test_fid_and_kid_equal_torch_fidelitys_on_the_same_weights(monkeypatch, tmp_path):

@@ -3,10 +3,10 @@ import torch
 from torch.nn import functional as F
 
 import polymorph
-from polymorph.architecture import ConditioningSpec, Plane
+from polymorph.config.architecture import ConditioningSpec, Plane
 from polymorph.models.sensorium import Sensorium
-from polymorph.nets.spade import Injection
-from polymorph.training.sensorium import sensorium_spec
+from polymorph.nets.sensorium.spade import Injection
+from polymorph.training.modules.sensorium import sensorium_spec
 
 
 def build(*overlays, size=32):

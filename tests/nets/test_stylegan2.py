@@ -4,10 +4,10 @@ import torch
 from helpers import shaken
 
 from polymorph import losses
-from polymorph.architecture import RESOLUTIONS, CoreSpec, DiscriminatorSpec, level_widths
-from polymorph.nets.core import Core
-from polymorph.nets.discriminator import Discriminator, deviation_group
-from polymorph.nets.mapping import Mapping
+from polymorph.config.architecture import RESOLUTIONS, CoreSpec, DiscriminatorSpec, level_widths
+from polymorph.nets.discriminators.residual import Discriminator, deviation_group
+from polymorph.nets.stylegan2.core import Core
+from polymorph.nets.stylegan2.mapping import Mapping
 from polymorph.ops.convolution import gradient_penalty
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from polymorph.ops.augment import augment, mirror
-from polymorph.randomness import stream
+from polymorph.runtime.randomness import stream
 
 
 @pytest.mark.parametrize("channels", [1, 3])

@@ -14,7 +14,7 @@ import nbformat
 import pytest
 from helpers import ROOT, cli, write_shapes
 
-from polymorph.presets import PRESETS
+from polymorph.config.presets import PRESETS
 
 pytestmark = pytest.mark.release
 

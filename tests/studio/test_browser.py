@@ -17,7 +17,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import polymorph
 from polymorph.checkpoints.model_file import ModelFile
-from polymorph.sheets import to_picture
+from polymorph.images.sheets import to_picture
 
 CHROMIUM = shutil.which("chromium")
 pytestmark = [

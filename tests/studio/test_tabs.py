@@ -7,7 +7,7 @@ import torch
 from helpers import cli, noise_picture, pixels
 
 import polymorph
-from polymorph import sheets
+from polymorph.images import sheets
 from polymorph.studio import explore, label, translate
 
 

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from polymorph.randomness import normal, stream
-from polymorph.training.colour import PICTURES, ColourConsistency, some_of
+from polymorph.runtime.randomness import normal, stream
+from polymorph.training.modules.colour import PICTURES, ColourConsistency, some_of
 
 
 @pytest.fixture

@@ -13,9 +13,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import polymorph
 from polymorph.checkpoints.model_file import read_header
-from polymorph.presets import PRESETS
+from polymorph.config.presets import PRESETS
 from polymorph.training import fit
-from polymorph.training.run import Run
+from polymorph.training.runner.run import Run
 
 OFTEN = ("--checkpoint-kimg", "0.008")
 
@@ -331,7 +331,7 @@ def test_every_preset_takes_a_step_and_its_model_loads(name, pictures):
 
 
 def test_bench_reports_speed_memory_and_cost(monkeypatch):
-    monkeypatch.setattr("polymorph.training.bench.SECONDS", 0.01)
+    monkeypatch.setattr("polymorph.training.runner.bench.SECONDS", 0.01)
     for config, part in (("tiny", "renderers"), ("tiny-sensorium", "style encoder")):
         printed = cli("bench", "--config", config, "--domains", "2", "--json", "bench.json")
         result = json.loads(Path("bench.json").read_text())

@@ -9,11 +9,11 @@ from PIL import Image
 
 import polymorph
 from polymorph import losses
-from polymorph.randomness import stream
-from polymorph.settings import ModelSettings
+from polymorph.config.settings import ModelSettings
+from polymorph.runtime.randomness import stream
 from polymorph.training import MultiDomainDataModule, PolymorphicGANModule
-from polymorph.training.augmentation import AdaptiveAugmentation
-from polymorph.training.module import Pass, update_average
+from polymorph.training.modules.augmentation import AdaptiveAugmentation
+from polymorph.training.modules.base import Pass, update_average
 
 
 def settings(**model):

@@ -6,11 +6,11 @@ from itertools import chain
 from pathlib import Path
 
 from polymorph.apps import edits, latents
+from polymorph.apps.outputs import Output
 from polymorph.apps.sampling import GRID, NamedLatents, write_latents
 from polymorph.errors import unknown
 from polymorph.models.generator import Generator
-from polymorph.outputs import Output
-from polymorph.progress import log
+from polymorph.runtime.progress import log
 
 
 @dataclass(frozen=True)

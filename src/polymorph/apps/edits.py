@@ -10,13 +10,13 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from polymorph import sheets
+from polymorph.apps.outputs import Output
 from polymorph.checkpoints import earlier
 from polymorph.errors import PolymorphError
+from polymorph.images import sheets
 from polymorph.models.generator import Generator
-from polymorph.outputs import Output
-from polymorph.randomness import normal, stream
-from polymorph.records import parse_record
+from polymorph.runtime.randomness import normal, stream
+from polymorph.runtime.versioned import parse_record
 
 FORMAT = 1
 

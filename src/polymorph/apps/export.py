@@ -8,11 +8,11 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from polymorph.apps.outputs import Output
 from polymorph.checkpoints.locate import load_generator, locate
 from polymorph.checkpoints.model_file import ModelFile
 from polymorph.errors import PolymorphError, missing_extra
 from polymorph.models.generator import Generator
-from polymorph.outputs import Output
 
 
 def export(

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 import torch
 from torch import Tensor
 
+from polymorph.apps.outputs import Output
 from polymorph.checkpoints.model_file import Model
 from polymorph.conditioning.landmarkers import MOST_PEOPLE
 from polymorph.data.convert import Converted, Converter
@@ -17,12 +18,11 @@ from polymorph.data.parallel import in_parallel
 from polymorph.data.sources import Source, from_place
 from polymorph.data.survey import survey
 from polymorph.errors import PolymorphError
-from polymorph.images import Crop, UnreadablePictureError, with_channels
+from polymorph.images.pictures import Crop, UnreadablePictureError, with_channels
+from polymorph.images.reading import Legend, Reading
+from polymorph.images.sheets import from_bytes, to_pixels
 from polymorph.models.sensorium import Sensorium
-from polymorph.outputs import Output
-from polymorph.progress import log, track
-from polymorph.reading import Legend, Reading
-from polymorph.sheets import from_bytes, to_pixels
+from polymorph.runtime.progress import log, track
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,14 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from polymorph import animation, limits, sheets
+from polymorph.apps.outputs import Output
 from polymorph.errors import PolymorphError
+from polymorph.images import animation, sheets
+from polymorph.images.marks import Mark
 from polymorph.models.generator import Generator
 from polymorph.models.polymorphic import PolymorphicGAN
-from polymorph.outputs import Mark, Output
-from polymorph.progress import track
+from polymorph.runtime import limits
+from polymorph.runtime.progress import track
 
 
 @torch.no_grad()

@@ -8,11 +8,11 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from polymorph import limits
 from polymorph.errors import PolymorphError
 from polymorph.models.generator import Generator
-from polymorph.pretrained import LPIPS
-from polymorph.progress import track
+from polymorph.nets.backbones.pretrained import LPIPS
+from polymorph.runtime import limits
+from polymorph.runtime.progress import track
 
 STEPS, RATE = 250, 0.1
 POLISHING_STEPS = 3  # The first few after an encoder gain the most.

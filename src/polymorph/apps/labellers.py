@@ -11,17 +11,17 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from polymorph import images as pictures
 from polymorph.conditioning.pretrained import Segments
 from polymorph.data.masks import read_mask
 from polymorph.data.sources import from_place
 from polymorph.data.survey import survey
 from polymorph.errors import PolymorphError
+from polymorph.images import pictures
+from polymorph.images.reading import UNLABELLED
+from polymorph.images.sheets import from_bytes, to_picture, to_pixels
 from polymorph.metrics.judges import Segmenter, teach
 from polymorph.models.generator import Generator, Scene
-from polymorph.randomness import normal, seeded, stream
-from polymorph.reading import UNLABELLED
-from polymorph.sheets import from_bytes, to_picture, to_pixels
+from polymorph.runtime.randomness import normal, seeded, stream
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,14 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from polymorph.apps.outputs import Output
 from polymorph.apps.sampling import NamedLatents
 from polymorph.checkpoints import earlier
 from polymorph.errors import PolymorphError
+from polymorph.images.sheets import to_bytes
 from polymorph.models.generator import Generator
-from polymorph.outputs import Output
-from polymorph.progress import log
-from polymorph.records import parse_record
-from polymorph.sheets import to_bytes
+from polymorph.runtime.progress import log
+from polymorph.runtime.versioned import parse_record
 
 FORMAT = 1
 FILE = "latents.safetensors"

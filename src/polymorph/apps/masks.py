@@ -9,16 +9,16 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from polymorph import sheets
 from polymorph.apps.labellers import Labeller
 from polymorph.apps.morphing import Nudge, Reshape
+from polymorph.apps.outputs import Output
 from polymorph.apps.sampling import GRID, NamedLatents
 from polymorph.data.masks import PALETTE
 from polymorph.errors import PolymorphError
+from polymorph.images import sheets
 from polymorph.models.generator import Generator
 from polymorph.models.polymorphic import PolymorphicGAN
 from polymorph.ops.warp import warp_labels
-from polymorph.outputs import Output
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,12 @@ from polymorph.data.masks import find_legend, read_mask
 from polymorph.data.ours import mark_of
 from polymorph.data.sources import CLASSES
 from polymorph.errors import PolymorphError
-from polymorph.images import decode, naming, read_picture, with_channels
+from polymorph.images.marks import Mark
+from polymorph.images.pictures import decode, naming, read_picture, with_channels
+from polymorph.images.reading import UNLABELLED
+from polymorph.images.sheets import from_bytes, to_pixels
 from polymorph.models.generator import Generator
-from polymorph.outputs import Mark
-from polymorph.progress import log
-from polymorph.reading import UNLABELLED
-from polymorph.sheets import from_bytes, to_pixels
+from polymorph.runtime.progress import log
 
 _TRUNCATIONS = [step / 20 for step in range(2, 25)]
 _MOST_TRIED = 12  # Masks that the search looks at.

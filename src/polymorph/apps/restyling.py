@@ -8,13 +8,14 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from polymorph import limits, sheets
 from polymorph.apps.folders import Inputs, translating
 from polymorph.conditioning import maps
 from polymorph.data.convert import Converter
 from polymorph.errors import PolymorphError
-from polymorph.images import Crop
+from polymorph.images import sheets
+from polymorph.images.pictures import Crop
 from polymorph.models.sensorium import Sensorium
+from polymorph.runtime import limits
 
 SHEET_SIDE = 8
 MAX_SIZE = 4096

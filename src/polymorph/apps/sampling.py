@@ -7,13 +7,14 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from polymorph import limits, sheets
 from polymorph.apps.morphing import Reshape, reshaped
+from polymorph.apps.outputs import Output
 from polymorph.checkpoints.earlier import latent_space
+from polymorph.images import sheets
 from polymorph.models.generator import Generator
 from polymorph.models.samples import Samples
-from polymorph.outputs import Output
-from polymorph.progress import track
+from polymorph.runtime import limits
+from polymorph.runtime.progress import track
 
 GRID = "grid.png"
 GRID_COLUMNS = 16

@@ -11,16 +11,16 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from polymorph import sheets
 from polymorph.apps import latents
 from polymorph.apps.folders import translating
 from polymorph.apps.inversion import Space, invert, reconstruct
+from polymorph.apps.outputs import Output
+from polymorph.apps.tables import Table, inert
 from polymorph.data.convert import Converter
 from polymorph.errors import PolymorphError
-from polymorph.images import Crop
+from polymorph.images import sheets
+from polymorph.images.pictures import Crop
 from polymorph.models.generator import Generator
-from polymorph.outputs import Output
-from polymorph.tables import Table, inert
 
 SHEET, ERRORS = "sheet.png", "errors.csv"
 SHEET_COLUMNS = 12

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from polymorph.checkpoints.model_file import ModelFile
 from polymorph.models.generator import Generator
-from polymorph.progress import log
+from polymorph.runtime.progress import log
 
 
 def latent_space(gan: Generator) -> str:

@@ -10,7 +10,7 @@ from polymorph.checkpoints.model_file import ModelFile
 from polymorph.checkpoints.stylegan2 import StyleGAN2Weights
 from polymorph.checkpoints.unpickling import Record, read_pickle
 from polymorph.errors import PolymorphError
-from polymorph.files import check_domain_names
+from polymorph.runtime.files import check_domain_names
 
 DEFAULT_DOMAIN = "parent"
 

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from polymorph.checkpoints.model_file import Model, ModelFile
 from polymorph.errors import PolymorphError, unknown
-from polymorph.hardware import pick_device
 from polymorph.models.generator import Generator
+from polymorph.runtime.hardware import pick_device
 
 MODEL_FILE = "model.safetensors"
 SHIPPED = Path(__file__).parents[1] / "shipped"

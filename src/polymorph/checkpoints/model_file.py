@@ -11,18 +11,18 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from polymorph.architecture import DiscriminatorSpec, GANSpec, PatchSpec, SensoriumSpec
+from polymorph.config.architecture import DiscriminatorSpec, GANSpec, PatchSpec, SensoriumSpec
 from polymorph.errors import PolymorphError
-from polymorph.files import check_domain_names, replacing
-from polymorph.images import Crop
+from polymorph.images.pictures import Crop
+from polymorph.images.reading import FIRST_READING, Reading
 from polymorph.models.baselines import ConditionalGAN, SeparateGANs
 from polymorph.models.generator import Generator
 from polymorph.models.polymorphic import PolymorphicGAN
 from polymorph.models.sensorium import Sensorium
-from polymorph.nets.discriminator import DomainDiscriminators
-from polymorph.nets.patches import DomainPatchDiscriminators
-from polymorph.reading import FIRST_READING, Reading
-from polymorph.records import parse_record
+from polymorph.nets.discriminators.patch import DomainPatchDiscriminators
+from polymorph.nets.discriminators.residual import DomainDiscriminators
+from polymorph.runtime.files import check_domain_names, replacing
+from polymorph.runtime.versioned import parse_record
 
 FORMAT = 1
 

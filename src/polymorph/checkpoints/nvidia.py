@@ -8,7 +8,7 @@ from torch import Tensor
 from polymorph.checkpoints.stylegan2 import StyleGAN2Weights
 from polymorph.checkpoints.unpickling import Record
 from polymorph.errors import PolymorphError
-from polymorph.nets.mapping import RATE
+from polymorph.nets.stylegan2.mapping import RATE
 
 
 class _Module:

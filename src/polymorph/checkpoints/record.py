@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from polymorph.files import write_text
-from polymorph.records import parse_record
+from polymorph.runtime.files import write_text
+from polymorph.runtime.versioned import parse_record
 
 FORMAT = 1
 NAME = "run.json"

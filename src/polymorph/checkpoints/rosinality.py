@@ -7,7 +7,7 @@ from torch import Tensor
 from polymorph.checkpoints.nvidia import check_filter
 from polymorph.checkpoints.stylegan2 import StyleGAN2Weights
 from polymorph.errors import PolymorphError
-from polymorph.randomness import normal, stream
+from polymorph.runtime.randomness import normal, stream
 
 
 def convert(content: dict[str, Any]) -> StyleGAN2Weights:

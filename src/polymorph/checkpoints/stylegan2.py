@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from polymorph.architecture import CoreSpec, DiscriminatorSpec, GANSpec
 from polymorph.checkpoints.model_file import ModelFile, filled
+from polymorph.config.architecture import CoreSpec, DiscriminatorSpec, GANSpec
 from polymorph.errors import PolymorphError
 from polymorph.models.polymorphic import PolymorphicGAN
-from polymorph.nets.discriminator import DomainDiscriminators
+from polymorph.nets.discriminators.residual import DomainDiscriminators
 
 
 @dataclass

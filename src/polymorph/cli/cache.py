@@ -15,7 +15,7 @@ def run_cache(argv: Sequence[str]) -> None:
         parser.error("--all goes with --clear")
 
     from polymorph.data import cache
-    from polymorph.files import cache_folder
+    from polymorph.runtime.files import cache_folder
 
     if args.clear:
         say(f"Removed {cache.clear(args.all) / 1e6:,.1f} MB.")

@@ -7,8 +7,8 @@ from typing import Any
 
 from polymorph.cli.main import COMMANDS
 from polymorph.cli.parsing import say
+from polymorph.config.settings import ModelSettings, Settings
 from polymorph.errors import PolymorphError
-from polymorph.settings import ModelSettings, Settings
 
 _SWITCHES = [
     "--print_config",
@@ -44,7 +44,7 @@ def _settings(
     command: str, argv: Sequence[str], own: str = ""
 ) -> tuple[Settings | None, dict[str, Any]]:
     """The settings (None if they were only to be shown), and the command's `own` options."""
-    from polymorph.presets import help_text, read_settings, to_yaml
+    from polymorph.config.presets import help_text, read_settings, to_yaml
 
     if {"-h", "--help"} & set(argv):
         print(help_text(f"polymorph {command}", COMMANDS[command][1]))
@@ -75,8 +75,8 @@ def run_fit(argv: Sequence[str]) -> None:
 def run_bench(argv: Sequence[str]) -> None:
     settings, own = _settings("bench", argv, own="domains json")
     if settings:
-        from polymorph.outputs import Output
-        from polymorph.training.bench import bench
+        from polymorph.apps.outputs import Output
+        from polymorph.training.runner.bench import bench
 
         Output("bench").claim([own["json"]] if "json" in own else [])
         if not own.get("domains", "1").isdecimal():

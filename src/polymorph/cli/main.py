@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from polymorph import __version__
-from polymorph.allocator import reuse_memory
 from polymorph.errors import PolymorphError, StoppedError, unknown
+from polymorph.runtime.allocator import reuse_memory
 
 # Each command's module, and its line in the help. The module has `run_<command>(argv)`.
 COMMANDS = {
@@ -60,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _leave(message: str, status: int) -> int:
-    from polymorph.progress import close_bars, printable
+    from polymorph.runtime.progress import close_bars, printable
 
     close_bars()
     if os.environ.get("POLYMORPH_LAUNCHER") == str(os.getppid()):

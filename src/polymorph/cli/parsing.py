@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, NoReturn
 
-from polymorph import limits
 from polymorph.cli.main import COMMANDS
 from polymorph.errors import PolymorphError, unknown
+from polymorph.runtime import limits
 
 if TYPE_CHECKING:
     import torch
@@ -112,13 +112,13 @@ def nudges(texts: Sequence[str]) -> tuple["Nudge", ...]:
 
 
 def say(message: str) -> None:
-    from polymorph.progress import printable
+    from polymorph.runtime.progress import printable
 
     print(printable(message), flush=True)
 
 
 def announce_device(name: str) -> "torch.device":
-    from polymorph.hardware import describe, pick_device
+    from polymorph.runtime.hardware import describe, pick_device
 
     device = pick_device(name)
     say(f"Running on {describe(device)}.")

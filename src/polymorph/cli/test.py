@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from polymorph.cli.fit import split_options
 from polymorph.cli.parsing import Parser, announce_device, count, positive, say
-from polymorph.settings import Features
+from polymorph.config.settings import Features
 
 if TYPE_CHECKING:
     from polymorph.evaluation.report import Report
@@ -71,10 +71,10 @@ def run_test(argv: Sequence[str]) -> None:
 
 
 def _test(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    from polymorph.apps.outputs import Output
+    from polymorph.config.presets import read_settings
     from polymorph.evaluation.subject import configs_of
     from polymorph.evaluation.testing import evaluate, keep
-    from polymorph.outputs import Output
-    from polymorph.presets import read_settings
 
     Output("test").claim(filter(None, (args.json, args.picture)))
     model = str(args.model or args.out or read_settings(args.config).out)
@@ -93,7 +93,7 @@ def _test(args: argparse.Namespace, options: dict[str, Any]) -> None:
         k.removeprefix("trainer."): v for k, v in options.items() if k.startswith("trainer.")
     }
     if trainer or os.environ.get("WORLD_SIZE", os.environ.get("SLURM_STEP_NUM_TASKS", "1")) != "1":
-        from polymorph.training.cluster import Cluster
+        from polymorph.training.runner.cluster import Cluster
 
         cluster = Cluster({"accelerator": device, **trainer})
         team, device = cluster.team, cluster.device

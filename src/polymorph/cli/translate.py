@@ -48,8 +48,8 @@ def run_translate(argv: Sequence[str]) -> None:
     from polymorph.apps.restyling import restyle_folder
     from polymorph.apps.translation import translate_folder
     from polymorph.checkpoints.locate import load
-    from polymorph.hardware import out_of_memory
     from polymorph.models.sensorium import Sensorium
+    from polymorph.runtime.hardware import out_of_memory
 
     model = load(args.model, announce_device(args.device))
     to, crop = list(dict.fromkeys(args.to or model.domains)), args.align or args.crop

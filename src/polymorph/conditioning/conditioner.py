@@ -6,10 +6,10 @@ from threading import Lock
 import numpy as np
 from PIL import Image
 
-from polymorph.architecture import ConditioningSpec
 from polymorph.conditioning import outlines, people, pretrained
 from polymorph.conditioning.extractor import Extractor, Size
 from polymorph.conditioning.own import OwnMaps, OwnMasks
+from polymorph.config.architecture import ConditioningSpec
 from polymorph.errors import PolymorphError, unknown
 
 # Each takes the model's name, if `--conditioning depth=NAME` gave one, and a device.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from polymorph.architecture import Plane
+from polymorph.config.architecture import Plane
 
 Size = tuple[int, int]  # Width, height.
 Map = NDArray[np.uint8]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from polymorph.errors import PolymorphError, missing_extra
-from polymorph.files import cache_folder
+from polymorph.runtime.files import cache_folder
 
 _URL = "https://storage.googleapis.com/mediapipe-models/{0}_landmarker/{1}/float16/1/{1}.task"
 _FILES = {"face": "face_landmarker", "pose": "pose_landmarker_full"}

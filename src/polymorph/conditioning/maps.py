@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from polymorph.architecture import ConditioningSpec, Plane
+from polymorph.config.architecture import ConditioningSpec, Plane
 
 
 def planes_of(specs: Sequence[ConditioningSpec]) -> list[Plane]:

@@ -5,10 +5,10 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from polymorph.architecture import Plane
 from polymorph.conditioning.extractor import Extractor, Map, Size, point_map
+from polymorph.config.architecture import Plane
+from polymorph.images.sheets import from_bytes, to_pixels
 from polymorph.ops.silhouette import silhouette
-from polymorph.sheets import from_bytes, to_pixels
 
 
 def _tensor(picture: Image.Image, size: Size) -> torch.Tensor:

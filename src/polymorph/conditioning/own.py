@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from polymorph.architecture import Plane
 from polymorph.conditioning.extractor import Extractor, Map, Size, left_right_pairs, resize_labels
-from polymorph.images import UnreadablePictureError
-from polymorph.reading import UNLABELLED
+from polymorph.config.architecture import Plane
+from polymorph.images.pictures import UnreadablePictureError
+from polymorph.images.reading import UNLABELLED
 
 
 class OwnMasks(Extractor):

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from polymorph.architecture import Plane
 from polymorph.conditioning.extractor import Extractor, Map, Size, left_right_pairs, point_map
 from polymorph.conditioning.landmarkers import Landmarker
+from polymorph.config.architecture import Plane
 
 
 def _paired(points: dict[str, tuple[int, int]]) -> dict[str, int]:

@@ -7,11 +7,11 @@ import torch
 from PIL import Image
 from torch.nn import functional as F
 
-from polymorph.architecture import Plane
 from polymorph.conditioning.extractor import Extractor, Map, Size, left_right_pairs
+from polymorph.config.architecture import Plane
 from polymorph.errors import PolymorphError
-from polymorph.hardware import pick_device
-from polymorph.pretrained import fetching, import_transformers
+from polymorph.nets.backbones.pretrained import fetching, import_transformers
+from polymorph.runtime.hardware import pick_device
 
 
 class _HuggingFace(Extractor):

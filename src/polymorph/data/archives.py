@@ -18,9 +18,9 @@ from urllib.request import urlretrieve
 from braceexpand import braceexpand
 
 from polymorph.errors import PolymorphError
-from polymorph.files import writing
-from polymorph.images import UnreadablePictureError, looks_like_picture
-from polymorph.progress import log
+from polymorph.images.pictures import UnreadablePictureError, looks_like_picture
+from polymorph.runtime.files import writing
+from polymorph.runtime.progress import log
 
 MAX_FILE_BYTES = 2**30
 MAX_UNPACK_RATIO = 100  # Holds for archives that unpack to more than MAX_FILE_BYTES.

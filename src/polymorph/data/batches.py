@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from polymorph.data.dataset import Dataset, crop
-from polymorph.randomness import derive_seed, stream
+from polymorph.runtime.randomness import derive_seed, stream
 
 
 class Batch(TypedDict):

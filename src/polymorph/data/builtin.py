@@ -14,8 +14,8 @@ from polymorph.data import shapes
 from polymorph.data.archives import Entry
 from polymorph.data.sources import CLASSES, Collection, Source
 from polymorph.errors import PolymorphError, unknown
-from polymorph.files import cache_folder
-from polymorph.images import png_bytes
+from polymorph.images.pictures import png_bytes
+from polymorph.runtime.files import cache_folder
 
 PREFIX = "builtin:"
 DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from polymorph.data.manifest import NAME, is_prepared
 from polymorph.errors import PolymorphError
-from polymorph.files import cache_folder, write_text
+from polymorph.runtime.files import cache_folder, write_text
 
 _NOTES = ".notes"  # A folder in each dataset, with a file for its source and for each user.
 

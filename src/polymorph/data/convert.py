@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from PIL import Image
 
-from polymorph import images
 from polymorph.conditioning.conditioner import Conditioner
 from polymorph.conditioning.faces import FaceAligner
 from polymorph.data.masks import read_mask
 from polymorph.data.sources import Source
-from polymorph.images import Crop, UnreadablePictureError
-from polymorph.reading import Reading
+from polymorph.images import pictures
+from polymorph.images.pictures import Crop, UnreadablePictureError
+from polymorph.images.reading import Reading
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Converter:
 
     def read(self, source: Source, reading: Reading) -> list[Converted]:
         """One result, or one for each face."""
-        picture = images.read_picture(source.picture.read(), reading.pictures)
+        picture = pictures.read_picture(source.picture.read(), reading.pictures)
         own = {}
         for name in self.own_maps:
             if not source.maps or name not in source.maps:
@@ -45,7 +45,7 @@ class Converter:
             if name == "masks" and reading.masks:
                 own[name] = read_mask(content, reading.masks)
             else:
-                own[name] = images.read_picture(content, reading.maps)
+                own[name] = pictures.read_picture(content, reading.maps)
         return self.convert(picture, own)
 
     def convert(
@@ -58,13 +58,13 @@ class Converter:
                     f"it is {picture.width}×{picture.height}, "
                     f"but its file in {name}/ is {own_map.width}×{own_map.height}"
                 )
-        own = {name: images.square(own_map, self.crop, fill=0) for name, own_map in own.items()}
-        framed = self._aligner(picture) if self._aligner else [images.square(picture, self.crop)]
+        own = {name: pictures.square(own_map, self.crop, fill=0) for name, own_map in own.items()}
+        framed = self._aligner(picture) if self._aligner else [pictures.square(picture, self.crop)]
         if not framed and self.faces_only:
             raise UnreadablePictureError("no face was found in it")
         results = []
-        for frame in framed or [images.square(picture, "centre")]:
-            resized = images.resize(frame, self.size)
+        for frame in framed or [pictures.square(picture, "centre")]:
+            resized = pictures.resize(frame, self.size)
             planes = self.conditioner(frame, resized.size, own) if self.conditioner else []
             results.append(Converted(resized, planes, min(frame.size) < self.size))
         return results

@@ -14,9 +14,9 @@ from torch import Tensor
 
 from polymorph.data.manifest import SPLITS, Manifest, Split, shard_path
 from polymorph.errors import PolymorphError, unknown
-from polymorph.files import check_domain_names, sha256
-from polymorph.progress import track
-from polymorph.sheets import from_bytes, to_pixels
+from polymorph.images.sheets import from_bytes, to_pixels
+from polymorph.runtime.files import check_domain_names, sha256
+from polymorph.runtime.progress import track
 
 
 class Pictures:

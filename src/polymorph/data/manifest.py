@@ -5,12 +5,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from polymorph.architecture import ConditioningSpec, check_resolution
+from polymorph.config.architecture import ConditioningSpec, check_resolution
 from polymorph.errors import PolymorphError
-from polymorph.files import check_domain_names, write_text
-from polymorph.images import Crop
-from polymorph.reading import FIRST_READING, Reading
-from polymorph.records import parse_record
+from polymorph.images.pictures import Crop
+from polymorph.images.reading import FIRST_READING, Reading
+from polymorph.runtime.files import check_domain_names, write_text
+from polymorph.runtime.versioned import parse_record
 
 FORMAT = 1
 NAME = "manifest.json"

@@ -13,9 +13,9 @@ from PIL import Image, ImageFilter
 from polymorph.data.archives import Entry
 from polymorph.data.census import NEAR, Census, Mask, blended, neighbours, take_census
 from polymorph.errors import PolymorphError
-from polymorph.images import UnreadablePictureError
-from polymorph.progress import log
-from polymorph.reading import UNLABELLED, Colour, Legend
+from polymorph.images.pictures import UnreadablePictureError
+from polymorph.images.reading import UNLABELLED, Colour, Legend
+from polymorph.runtime.progress import log
 
 MOST_COLOURS = 32
 

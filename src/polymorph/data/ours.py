@@ -9,10 +9,10 @@ from pathlib import Path
 from polymorph.data.archives import Entry
 from polymorph.data.layout import is_mask_folder
 from polymorph.data.manifest import is_prepared
-from polymorph.files import cache_folder
-from polymorph.images import UnreadablePictureError
-from polymorph.outputs import MARK_BYTES, Mark
-from polymorph.progress import log
+from polymorph.images.marks import MARK_BYTES, Mark
+from polymorph.images.pictures import UnreadablePictureError
+from polymorph.runtime.files import cache_folder
+from polymorph.runtime.progress import log
 
 _UNMARKED_SHEETS = re.compile(r"(grid|sheet(-.*)?|directions)\.png")  # As 0.1.0 wrote them.
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from polymorph.architecture import check_resolution
 from polymorph.conditioning.conditioner import Conditioner
 from polymorph.conditioning.extractor import Extractor
+from polymorph.config.architecture import check_resolution
 from polymorph.data import builtin, cache, sources
 from polymorph.data.convert import Converter
 from polymorph.data.dataset import Dataset
@@ -17,8 +17,8 @@ from polymorph.data.sources import Collection
 from polymorph.data.survey import survey
 from polymorph.data.writer import DatasetWriter, check_free
 from polymorph.errors import PolymorphError
-from polymorph.images import Crop
-from polymorph.reading import FIRST_READING, Reading
+from polymorph.images.pictures import Crop
+from polymorph.images.reading import FIRST_READING, Reading
 
 RULES = 2  # Rules 1 read deep pixels over their whole range, and knew only exact duplicates.
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from polymorph.randomness import derive_seed
+from polymorph.runtime.randomness import derive_seed
 
 CLASSES = ("background", "top", "base")
 COUNTS = {"train": 2000, "val": 300}

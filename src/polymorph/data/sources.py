@@ -15,9 +15,9 @@ from polymorph.data.archives import Entry, Listing, file_entry, is_clutter, list
 from polymorph.data.layout import Folder, Place
 from polymorph.data.parallel import in_parallel
 from polymorph.errors import PolymorphError, unknown
-from polymorph.files import check_domain_names
-from polymorph.images import UnreadablePictureError
-from polymorph.progress import log, track
+from polymorph.images.pictures import UnreadablePictureError
+from polymorph.runtime.files import check_domain_names
+from polymorph.runtime.progress import log, track
 
 CLASSES = "classes.json"
 _NVIDIA = re.compile(r"(?:.*/)?\d{5}/img\d{8}\.\w+")  # As its dataset_tool.py names pictures.

@@ -7,7 +7,7 @@ from itertools import groupby
 from polymorph.data.duplicates import NearCopies
 from polymorph.data.manifest import Split
 from polymorph.errors import PolymorphError
-from polymorph.progress import log
+from polymorph.runtime.progress import log
 
 HELD_OUT = 0.05
 

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from polymorph import levels
 from polymorph.data.archives import Entry
 from polymorph.data.masks import find_legend
 from polymorph.data.parallel import in_parallel
 from polymorph.data.sources import Collection
 from polymorph.errors import PolymorphError
-from polymorph.images import UnreadablePictureError, read_deep
-from polymorph.progress import log, track
-from polymorph.reading import Levels, Reading
+from polymorph.images import levels
+from polymorph.images.pictures import UnreadablePictureError, read_deep
+from polymorph.images.reading import Levels, Reading
+from polymorph.runtime.progress import log, track
 
 
 def survey(

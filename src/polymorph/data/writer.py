@@ -34,10 +34,10 @@ from polymorph.data.parallel import in_parallel
 from polymorph.data.sources import Collection, Source
 from polymorph.data.splitting import Sample
 from polymorph.errors import PolymorphError
-from polymorph.files import sha256, writing
-from polymorph.images import UnreadablePictureError, png_bytes
-from polymorph.progress import log, track
-from polymorph.reading import Reading
+from polymorph.images.pictures import UnreadablePictureError, png_bytes
+from polymorph.images.reading import Reading
+from polymorph.runtime.files import sha256, writing
+from polymorph.runtime.progress import log, track
 
 SHARD_BYTES = 2**28
 _MOST_NAMED = 20  # Of the skipped pictures, on screen. The manifest has them all.

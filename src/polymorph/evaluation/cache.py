@@ -8,8 +8,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from polymorph.files import cache_folder, replacing
-from polymorph.progress import log
+from polymorph.runtime.files import cache_folder, replacing
+from polymorph.runtime.progress import log
 
 VERSION = 1  # Raise it when the same key would give other tensors.
 

@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from polymorph import sheets
+from polymorph.apps.tables import Table
 from polymorph.checkpoints.locate import load, locate
 from polymorph.checkpoints.model_file import read_header
 from polymorph.checkpoints.record import Record
@@ -20,11 +20,11 @@ from polymorph.errors import PolymorphError
 from polymorph.evaluation.report import CRITERIA, Report, shown
 from polymorph.evaluation.subject import data_of, run_of, settings_of
 from polymorph.evaluation.testing import REPORT, evaluate, keep
-from polymorph.files import sha256
+from polymorph.images import sheets
 from polymorph.models.generator import Generator
 from polymorph.models.sensorium import Sensorium
-from polymorph.progress import log
-from polymorph.tables import Table
+from polymorph.runtime.files import sha256
+from polymorph.runtime.progress import log
 
 
 @dataclass

@@ -10,18 +10,18 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from polymorph.checkpoints.model_file import Model
+from polymorph.config.settings import EvaluationSettings
 from polymorph.data.batches import draw
 from polymorph.data.dataset import Dataset, Pictures, crop
 from polymorph.data.duplicates import NearCopies, signature
 from polymorph.evaluation.cache import cached
+from polymorph.images.sheets import from_bytes, to_bytes
 from polymorph.metrics import distances, neighbours
 from polymorph.metrics.judges import DomainClassifier, blemished, teach
-from polymorph.pretrained import FeatureNetwork, thumbnails
-from polymorph.progress import track
-from polymorph.randomness import seeded, stream
-from polymorph.settings import EvaluationSettings
-from polymorph.sheets import from_bytes, to_bytes
-from polymorph.team import Team
+from polymorph.nets.backbones.pretrained import FeatureNetwork, thumbnails
+from polymorph.runtime.distributed import Team
+from polymorph.runtime.progress import track
+from polymorph.runtime.randomness import seeded, stream
 
 Scores = dict[str, dict[str, float]]  # By domain, then by metric.
 Seen = dict[str, Tensor]  # What is known of some images, a row for each, by name.

@@ -8,18 +8,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from polymorph import sheets
 from polymorph.evaluation.doubts import FEWEST
 from polymorph.evaluation.evaluator import Evaluator, Scores, Seen
 from polymorph.evaluation.report import Report
 from polymorph.evaluation.shapes import ShapeJudges
+from polymorph.images import sheets
 from polymorph.metrics import alignment, neighbours
 from polymorph.metrics.distances import FrechetTally
 from polymorph.models.generator import Generator
+from polymorph.nets.backbones.pretrained import thumbnails
 from polymorph.ops.silhouette import has_plain_background, silhouette
 from polymorph.ops.warp import warp
-from polymorph.pretrained import thumbnails
-from polymorph.randomness import normal, stream
+from polymorph.runtime.randomness import normal, stream
 
 TWINS = 1000  # Samples that the figures in pixels use.
 COLLAPSED = 0.4  # A spread or variety below this.

@@ -8,8 +8,8 @@ from typing import Any
 
 from PIL import Image
 
-from polymorph.outputs import Output
-from polymorph.tables import Table
+from polymorph.apps.outputs import Output
+from polymorph.apps.tables import Table
 
 # Each metric's label, and how it prints.
 CRITERIA = {

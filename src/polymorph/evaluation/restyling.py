@@ -7,7 +7,6 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from polymorph import sheets
 from polymorph.apps.folders import Inputs
 from polymorph.apps.restyling import style_grid
 from polymorph.conditioning import maps
@@ -15,11 +14,12 @@ from polymorph.data.dataset import Pictures
 from polymorph.errors import PolymorphError
 from polymorph.evaluation.evaluator import Evaluator, Scores, Seen
 from polymorph.evaluation.report import Report
+from polymorph.images import sheets
 from polymorph.metrics import alignment
 from polymorph.models.sensorium import Sensorium
+from polymorph.nets.backbones.pretrained import thumbnails
 from polymorph.ops.silhouette import has_plain_background, object_colour, silhouette
-from polymorph.pretrained import thumbnails
-from polymorph.progress import log
+from polymorph.runtime.progress import log
 
 MOST = 100  # Contents, and styles.
 

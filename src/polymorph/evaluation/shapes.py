@@ -11,11 +11,11 @@ from torch.nn import functional as F
 
 from polymorph.data import shapes
 from polymorph.evaluation.cache import cached
+from polymorph.images.sheets import from_bytes, to_pixels
 from polymorph.metrics.alignment import mean_iou
 from polymorph.metrics.judges import PoseRegressor, Segmenter, angle_error, teach
 from polymorph.ops.warp import warp_labels
-from polymorph.randomness import seeded, stream
-from polymorph.sheets import from_bytes, to_pixels
+from polymorph.runtime.randomness import seeded, stream
 
 
 def truth(domain: str, split: str, count: int) -> tuple[Tensor, Tensor, Tensor]:

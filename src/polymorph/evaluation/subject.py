@@ -6,13 +6,13 @@ from pathlib import Path
 from polymorph.checkpoints.locate import locate
 from polymorph.checkpoints.model_file import Header, read_header
 from polymorph.checkpoints.record import Record
+from polymorph.config.presets import PRESETS, read_settings
+from polymorph.config.settings import Settings
 from polymorph.data import builtin
 from polymorph.data.dataset import Dataset
 from polymorph.data.manifest import is_prepared
 from polymorph.data.prepare import RULES, Recipe, prepared
 from polymorph.errors import PolymorphError
-from polymorph.presets import PRESETS, read_settings
-from polymorph.settings import Settings
 
 
 def run_of(name: str | Path) -> Path | None:

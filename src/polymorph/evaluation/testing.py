@@ -4,8 +4,10 @@ from pathlib import Path
 
 import torch
 
+from polymorph.apps.outputs import Output
 from polymorph.checkpoints.locate import load, locate
 from polymorph.checkpoints.model_file import Model
+from polymorph.config.settings import Settings
 from polymorph.data.dataset import Dataset
 from polymorph.errors import PolymorphError
 from polymorph.evaluation import generation, restyling, translation
@@ -13,13 +15,11 @@ from polymorph.evaluation.doubts import add_doubts
 from polymorph.evaluation.evaluator import Evaluator, Scores
 from polymorph.evaluation.report import Report
 from polymorph.evaluation.subject import data_of, run_of, settings_of
-from polymorph.files import sha256
-from polymorph.hardware import pick_device
 from polymorph.models.generator import Generator
-from polymorph.outputs import Output
-from polymorph.progress import log
-from polymorph.settings import Settings
-from polymorph.team import Team
+from polymorph.runtime.distributed import Team
+from polymorph.runtime.files import sha256
+from polymorph.runtime.hardware import pick_device
+from polymorph.runtime.progress import log
 
 REPORT = "test.json"
 

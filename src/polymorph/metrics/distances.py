@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torchmetrics.image.fid import FrechetInceptionDistance
 from torchmetrics.image.kid import KernelInceptionDistance
 
-from polymorph.randomness import seeded
+from polymorph.runtime.randomness import seeded
 
 
 class _Given(nn.Identity):

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from polymorph.pretrained import RESNET18, imagenet_input, timm_model
-from polymorph.progress import track
-from polymorph.randomness import normal, uniform
+from polymorph.nets.backbones.pretrained import RESNET18, imagenet_input, timm_model
+from polymorph.runtime.progress import track
+from polymorph.runtime.randomness import normal, uniform
 
 
 def teach(

@@ -5,8 +5,8 @@ from pathlib import Path
 from torch import nn
 
 from polymorph.errors import PolymorphError, unknown
-from polymorph.images import Crop
-from polymorph.reading import FIRST_READING, Reading
+from polymorph.images.pictures import Crop
+from polymorph.images.reading import FIRST_READING, Reading
 
 
 class DomainModel(nn.Module):

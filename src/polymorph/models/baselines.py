@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from polymorph.architecture import GANSpec
+from polymorph.config.architecture import GANSpec
 from polymorph.models.generator import Generator, Scene
-from polymorph.nets.core import Core
-from polymorph.nets.layers import Dense
-from polymorph.nets.mapping import Mapping
+from polymorph.nets.stylegan2.core import Core
+from polymorph.nets.stylegan2.layers import Dense
+from polymorph.nets.stylegan2.mapping import Mapping
 
 
 class ConditionalGAN(Generator):

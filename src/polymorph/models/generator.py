@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from polymorph.architecture import GANSpec
+from polymorph.config.architecture import GANSpec
 from polymorph.errors import PolymorphError
 from polymorph.models.base import DomainModel
 from polymorph.models.samples import Samples
-from polymorph.nets.core import Core
-from polymorph.nets.encoder import Encoder
-from polymorph.nets.mapping import Mapping
-from polymorph.randomness import normal, stream
+from polymorph.nets.polymorphic.encoder import Encoder
+from polymorph.nets.stylegan2.core import Core
+from polymorph.nets.stylegan2.mapping import Mapping
+from polymorph.runtime.randomness import normal, stream
 
 
 @dataclass(frozen=True)

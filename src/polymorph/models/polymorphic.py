@@ -5,12 +5,12 @@ from copy import deepcopy
 
 from torch import Tensor, nn
 
-from polymorph.architecture import GANSpec
+from polymorph.config.architecture import GANSpec
 from polymorph.errors import PolymorphError
 from polymorph.models.generator import Generator, Scene
-from polymorph.nets.core import level_styles
-from polymorph.nets.morphnet import MergeFeatures, MorphHead
-from polymorph.nets.renderer import Head
+from polymorph.nets.polymorphic.morphnet import MergeFeatures, MorphHead
+from polymorph.nets.polymorphic.renderer import Head
+from polymorph.nets.stylegan2.core import level_styles
 from polymorph.ops.warp import warp
 
 

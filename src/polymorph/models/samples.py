@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from PIL import Image
 from torch import Tensor
 
-from polymorph import sheets
+from polymorph.images import sheets
 
 
 @dataclass(frozen=True)

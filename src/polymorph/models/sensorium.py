@@ -6,16 +6,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from polymorph.architecture import SensoriumSpec
 from polymorph.conditioning import maps
 from polymorph.conditioning.conditioner import Conditioner
 from polymorph.conditioning.extractor import Extractor
+from polymorph.config.architecture import SensoriumSpec
 from polymorph.errors import PolymorphError
+from polymorph.images.sheets import to_picture, to_pixels
 from polymorph.models.base import DomainModel
-from polymorph.nets.content import PYRAMID_LEVELS, ContentEncoder
-from polymorph.nets.spade import SpadeGenerator
-from polymorph.nets.style import StyleEncoder, VariationalEncoder
-from polymorph.sheets import to_picture, to_pixels
+from polymorph.nets.sensorium.content import PYRAMID_LEVELS, ContentEncoder
+from polymorph.nets.sensorium.spade import SpadeGenerator
+from polymorph.nets.sensorium.style import StyleEncoder, VariationalEncoder
 
 
 class Sensorium(DomainModel):

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from polymorph.ops.warp import sample_bilinear
-from polymorph.randomness import normal, uniform
+from polymorph.runtime.randomness import normal, uniform
 
 
 def augment(images: Tensor, p: Tensor, rng: torch.Generator) -> Tensor:

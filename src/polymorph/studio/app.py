@@ -19,7 +19,7 @@ from polymorph.checkpoints.model_file import Model
 from polymorph.errors import PolymorphError
 from polymorph.models.generator import Generator
 from polymorph.models.polymorphic import PolymorphicGAN
-from polymorph.progress import log
+from polymorph.runtime.progress import log
 from polymorph.studio import explore, label, translate
 
 MAX_UPLOAD = "100mb"

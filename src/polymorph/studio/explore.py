@@ -9,14 +9,14 @@ import gradio as gr
 import torch
 from PIL import Image
 
-from polymorph import sheets
 from polymorph.apps import edits
 from polymorph.apps.interpolation import between
 from polymorph.apps.morphing import Reshape, reshaped
 from polymorph.checkpoints.earlier import latent_space
 from polymorph.errors import PolymorphError
+from polymorph.images import sheets
 from polymorph.models.generator import Generator
-from polymorph.progress import log
+from polymorph.runtime.progress import log
 from polymorph.studio.widgets import politely, recipe, result
 
 SLIDERS = 3

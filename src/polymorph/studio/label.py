@@ -12,13 +12,13 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from polymorph import sheets
 from polymorph.apps import labellers, masks
+from polymorph.apps.outputs import Output
 from polymorph.checkpoints.earlier import latent_space
 from polymorph.data.masks import PALETTE
+from polymorph.images import sheets
+from polymorph.images.reading import UNLABELLED
 from polymorph.models.generator import Generator
-from polymorph.outputs import Output
-from polymorph.reading import UNLABELLED
 from polymorph.studio.widgets import politely, recipe, result
 
 CANVAS = 384

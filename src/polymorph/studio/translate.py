@@ -10,7 +10,7 @@ import gradio as gr
 from polymorph.apps.restyling import restyle_folder
 from polymorph.apps.translation import translate_folder
 from polymorph.checkpoints.model_file import Model
-from polymorph.images import Crop, naming, read_picture
+from polymorph.images.pictures import Crop, naming, read_picture
 from polymorph.models.sensorium import Sensorium
 from polymorph.studio.widgets import politely, recipe, result
 

@@ -1,10 +1,10 @@
 """Training. This package alone imports Lightning."""
 
 from polymorph.training.datamodule import MultiDomainDataModule
-from polymorph.training.encoders import EncoderModule
-from polymorph.training.gan import PolymorphicGANModule
-from polymorph.training.sensorium import SensoriumModule
-from polymorph.training.stages import fit
+from polymorph.training.modules.encoder import EncoderModule
+from polymorph.training.modules.gan import PolymorphicGANModule
+from polymorph.training.modules.sensorium import SensoriumModule
+from polymorph.training.runner.stages import fit
 
 __all__ = [
     "EncoderModule",

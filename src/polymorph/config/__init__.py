@@ -1,0 +1,1 @@
+"""Settings, presets, and the architecture that a model file records."""

@@ -1,0 +1,80 @@
+"""Sensorium's multi-scale patch discriminator, after SPADE's."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils import spectral_norm
+
+from polymorph.config.architecture import PatchSpec
+
+
+def spectral_conv(inputs: int, outputs: int, size: int, **options: int) -> nn.Conv2d:
+    options.setdefault("padding", size // 2)
+    return spectral_norm(nn.Conv2d(inputs, outputs, size, **options))  # type: ignore[arg-type]
+
+
+def instance_norm(x: Tensor) -> Tensor:
+    """`group_norm` has a channels-last kernel, which `instance_norm` lacks."""
+    return F.group_norm(x, x.shape[1])
+
+
+class PatchDiscriminator(nn.Module):
+    """Sees the image alone, at each scale, and judges every patch."""
+
+    def __init__(self, spec: PatchSpec) -> None:
+        super().__init__()
+        self.scales = nn.ModuleList(self._layers(spec) for _ in range(spec.scales))
+
+    @staticmethod
+    def _layers(spec: PatchSpec) -> nn.ModuleList:
+        steps = enumerate(pairwise(spec.widths), start=2)
+        return nn.ModuleList(
+            [
+                nn.Conv2d(spec.channels, spec.widths[0], 4, stride=2, padding=2),
+                *(
+                    spectral_conv(a, b, 4, stride=1 if i == len(spec.widths) else 2, bias=False)
+                    for i, (a, b) in steps
+                ),
+                nn.Conv2d(spec.widths[-1], 1, 4, padding=2),
+            ]
+        )
+
+    def activations(self, images: Tensor) -> list[list[Tensor]]:
+        """For each scale, every layer's features and last the patches' logits."""
+        images = images.contiguous(memory_format=torch.channels_last)
+        scales = []
+        for layers in self.scales:
+            first, *middle, last = layers.children()
+            features = [F.leaky_relu(first(images), 0.2)]
+            for layer in middle:
+                features.append(F.leaky_relu(instance_norm(layer(features[-1])), 0.2))
+            scales.append([*features, last(features[-1])])
+            images = F.avg_pool2d(images, 3, stride=2, padding=1, count_include_pad=False)
+        return scales
+
+    def forward(self, images: Tensor) -> Tensor:
+        """The mean logit `(B, 1)` over patches and scales."""
+        means = [scale[-1].mean(dim=(2, 3)) for scale in self.activations(images)]
+        return torch.stack(means).mean(dim=0)
+
+
+class DomainPatchDiscriminators(nn.Module):
+    """One patch discriminator for each domain, or one for all of them."""
+
+    def __init__(self, spec: PatchSpec, domains: tuple[str, ...], shared: bool) -> None:
+        super().__init__()
+        self.spec, self.domains, self.shared = spec, domains, shared
+        self.nets = nn.ModuleList(
+            PatchDiscriminator(spec) for _ in domains[: 1 if shared else None]
+        )
+
+    def of(self, domain: str) -> PatchDiscriminator:
+        net = self.nets[0 if self.shared else self.domains.index(domain)]
+        assert isinstance(net, PatchDiscriminator)
+        return net
+
+    def forward(self, images: Tensor, domain: str) -> Tensor:
+        logits: Tensor = self.of(domain)(images)
+        return logits

@@ -1,0 +1,1 @@
+"""What Polymorphic-GAN adds to StyleGAN2."""

@@ -1,0 +1,27 @@
+"""A renderer's head (section 3.4 and appendix A.3)."""
+
+from torch import Tensor, nn
+
+from polymorph.config.architecture import CoreSpec
+from polymorph.nets.stylegan2.layers import ModulatedConv, ToImage
+
+
+class Head(nn.Module):
+    """One level's morphed features `(B, inputs, h, w)` to its share of the image.
+
+    A residual head adds its three layers to a copy of the parent's toRGB, and starts with them at
+    zero. A child then begins as the parent's picture, and morphing is its easiest way to change.
+    """
+
+    def __init__(self, inputs: int, width: int, core: CoreSpec, residual: bool) -> None:
+        super().__init__()
+        self.first = ModulatedConv(inputs, width, core.w_dim, clamp=core.clamp)
+        self.second = ModulatedConv(width, width, core.w_dim, clamp=core.clamp)
+        self.to_image = ToImage(width, core.channels, core.w_dim, core.clamp)
+        self.skip = ToImage(inputs, core.channels, core.w_dim, core.clamp) if residual else None
+        if residual:
+            nn.init.zeros_(self.to_image.weight)
+
+    def forward(self, u: Tensor, w: Tensor) -> Tensor:
+        image: Tensor = self.to_image(self.second(self.first(u, w), w), w)
+        return image if self.skip is None else image + self.skip(u, w)

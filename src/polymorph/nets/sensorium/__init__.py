@@ -1,0 +1,1 @@
+"""Sensorium's encoders and generator."""

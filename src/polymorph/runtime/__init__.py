@@ -1,0 +1,1 @@
+"""Devices, processes, seeds, atomic files and progress: nothing about pictures."""

@@ -1,0 +1,1 @@
+"""What watches training, on any Trainer."""

@@ -1,0 +1,48 @@
+"""Adaptive discriminator augmentation, with a strength for each domain."""
+
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import Tensor, nn
+
+from polymorph.config.settings import ModelSettings
+from polymorph.ops.augment import augment
+
+# A discriminator learns a domain by heart in a number of epochs, so the strength may go from 0 to
+# 1 in so many of them. Large domains keep the 500 kimg of Karras et al.
+RAMP_EPOCHS = 100
+LONGEST_RAMP = 500_000
+
+
+class AdaptiveAugmentation(nn.Module):
+    """Raises a domain's strength while its discriminator is too sure of the real images."""
+
+    strength: Tensor
+    ramp: Tensor
+    sureness: Tensor
+
+    def __init__(self, counts: Mapping[str, int], settings: ModelSettings) -> None:
+        super().__init__()
+        self.domains, self.settings = list(counts), settings
+        ramp = [min(LONGEST_RAMP, RAMP_EPOCHS * count) for count in counts.values()]
+        self.register_buffer("strength", torch.zeros(len(counts)))
+        self.register_buffer("ramp", torch.tensor(ramp).float(), persistent=False)
+        self.register_buffer("sureness", torch.zeros(len(counts)), persistent=False)
+
+    def forward(self, images: Tensor, domain: str, rng: torch.Generator) -> Tensor:
+        if not self.settings.augment:
+            return images
+        return augment(images, self.strength[self.domains.index(domain)], rng)
+
+    def observe(self, domain: str, real_logits: Tensor, share: float) -> None:
+        self.sureness[self.domains.index(domain)] += share * real_logits.detach().sign().mean()
+
+    def adapt(self, batch_size: int, agree: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
+        """Take one step towards the target, and return the strengths."""
+        sureness = self.sureness.clone()
+        self.sureness.zero_()
+        if not self.settings.augment:
+            return {}
+        direction = (agree(sureness) - self.settings.augment_target).sign()
+        self.strength.add_(direction * batch_size / self.ramp).clamp_(0, self.settings.augment_max)
+        return dict(zip(self.domains, self.strength, strict=True))

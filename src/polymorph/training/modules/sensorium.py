@@ -1,0 +1,219 @@
+"""Training Sensorium, by reconstruction alone (section 3.1)."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from copy import deepcopy
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional as F
+
+from polymorph import losses
+from polymorph.checkpoints.model_file import ModelFile
+from polymorph.conditioning import maps
+from polymorph.config.architecture import ConditioningSpec, PatchSpec, SensoriumSpec
+from polymorph.config.settings import ModelSettings
+from polymorph.data.dataset import Dataset
+from polymorph.errors import PolymorphError
+from polymorph.images import sheets
+from polymorph.models.sensorium import Sensorium
+from polymorph.nets.backbones.pretrained import VGGFeatures
+from polymorph.nets.discriminators.patch import DomainPatchDiscriminators
+from polymorph.nets.sensorium.style import VariationalEncoder
+from polymorph.runtime.randomness import normal, seeded, uniform
+from polymorph.training.datamodule import MultiDomainDataModule
+from polymorph.training.modules.base import Pass, StageModule, update_average
+
+GENERATOR, DISCRIMINATORS = 0, 1
+VGG_WEIGHTS = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1)
+KL_WEIGHT = 0.05  # SPADE's.
+
+
+def sensorium_spec(
+    settings: ModelSettings,
+    domains: tuple[str, ...],
+    size: int,
+    channels: int,
+    conditioning: tuple[ConditioningSpec, ...],
+) -> SensoriumSpec:
+    """The coarsest level is a 32nd of the image's size, and never under 4 px."""
+    levels = min(6, size.bit_length() - 2)
+    widths = (
+        min(settings.sensorium_max_width, settings.sensorium_width << i) for i in range(levels)
+    )
+    switches = (settings.content_encoder, settings.fusion, settings.per_domain)
+    return SensoriumSpec(
+        domains,
+        size,
+        channels,
+        conditioning,
+        tuple(widths)[::-1],
+        settings.fusion_width,
+        settings.style_dim,
+        *switches,
+    )
+
+
+class SensoriumModule(StageModule):
+    """Each picture is redrawn from its own conditioning and its own style."""
+
+    def __init__(
+        self,
+        data: MultiDomainDataModule | Dataset,
+        settings: ModelSettings | None = None,
+        *,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(data, settings or ModelSettings(kind="sensorium", lr=1e-4), seed)
+        dataset, settings = self.dataset, self.settings
+        if not dataset.manifest.conditioning:
+            raise PolymorphError(
+                "Sensorium needs conditioning, and the dataset has none. Prepare it with, say, "
+                "--conditioning edges, or give fit plain folders and --data.conditioning edges."
+            )
+        spec = sensorium_spec(
+            settings, dataset.domains, dataset.size, dataset.channels, dataset.manifest.conditioning
+        )
+        patch = PatchSpec(spec.channels, spec.widths[::-1][: 4 if dataset.size > 32 else 3])
+        with seeded(seed, "weights"):
+            self.generator = Sensorium(spec)
+            self.discriminators = DomainPatchDiscriminators(
+                patch, spec.domains, not spec.per_domain
+            )
+        self.average = deepcopy(self.generator).requires_grad_(False).eval()
+        self.average.crop, self.average.reading = dataset.manifest.crop, dataset.manifest.reading
+        # In a list, so that it stays out of train mode, DDP and checkpoints.
+        self.vgg = (
+            [] if settings.vgg == "none" else [VGGFeatures(settings.vgg, settings.vgg_layers)]
+        )
+
+    def train_on(self, passes: Sequence[Pass], batch_size: int) -> None:
+        """One batch of reconstructions serves both updates."""
+        judged: list[tuple[str, Tensor, Tensor, float]] = []
+
+        def generator_losses() -> Iterator[Tensor]:
+            for part in passes:
+                for domain in part.pixels:
+                    reals, planes = self.conditioned(part, domain)
+                    fakes, terms = self.reconstruct(reals, planes, domain)
+                    judged.append((domain, reals, fakes.detach(), part.share))
+                    yield torch.stack(
+                        [self.report(f"{k}/{domain}", v, part.share) for k, v in terms.items()]
+                    ).sum()
+
+        self.descend(GENERATOR, generator_losses())
+        self.descend(DISCRIMINATORS, (self.discriminator_loss(*each) for each in judged))
+        seen = self.images + batch_size
+        update_average(self.average, self.generator, batch_size, seen, self.settings.average_kimg)
+
+    def conditioned(self, part: Pass, domain: str) -> tuple[Tensor, Tensor]:
+        """Real images and their planes, flipped together."""
+        pixels, channels = part.pixels[domain], self.dataset.channels
+        if self.settings.mirror:
+            mirrored = [
+                pixels[:, :channels].flip(3),
+                maps.flip(pixels[:, channels:], self.generator.planes),
+            ]
+            flips = uniform(self.rng, len(pixels), 1, 1, 1) < 0.5
+            pixels = torch.where(flips, torch.cat(mirrored, dim=1), pixels)
+        return sheets.from_bytes(pixels[:, :channels]), pixels[:, channels:]
+
+    def reconstruct(
+        self, reals: Tensor, planes: Tensor, domain: str
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """The reconstructions, and the generator's weighted losses by name."""
+        settings, terms = self.settings, {}
+        with self._autocast():
+            encoder = self.generator.style_encoder(domain)
+            if isinstance(encoder, VariationalEncoder):
+                mean, log_variance = (x.float() for x in encoder.distribution(reals))
+                style = mean + (log_variance / 2).exp() * normal(self.rng, *mean.shape)
+                terms["kl"] = KL_WEIGHT * losses.kl_divergence(mean, log_variance)
+            else:
+                style = encoder(reals)
+            fakes = self.generator(planes, style)
+
+            judge = self.discriminators.of(domain).activations
+            with torch.no_grad():
+                of_reals = [x for scale in judge(reals) for x in scale[:-1]]
+            scales = judge(fakes)
+            terms["generator"] = -torch.stack([scale[-1].float().mean() for scale in scales]).mean()
+            of_fakes = [x for scale in scales for x in scale[:-1]]
+            weights = [settings.feature_weight / len(scales)] * len(of_fakes)
+            terms["features"] = losses.feature_l1(of_fakes, of_reals, weights)
+            for vgg in self.vgg:
+                layers = vgg.to(self.device)(fakes)
+                weights = [settings.vgg_weight * w for w in VGG_WEIGHTS[-len(layers) :]]
+                terms["vgg"] = losses.feature_l1(layers, vgg(reals), weights)
+        if settings.pixel_weight:
+            terms["pixels"] = settings.pixel_weight * F.l1_loss(fakes, reals)
+        return fakes, terms
+
+    def discriminator_loss(self, domain: str, reals: Tensor, fakes: Tensor, share: float) -> Tensor:
+        with self._autocast():
+            scales = self.discriminators.of(domain).activations(torch.cat([reals, fakes]))
+        loss = torch.stack([losses.hinge(*scale[-1].float().chunk(2)) for scale in scales]).mean()
+        return self.report(f"discriminator/{domain}", loss, share)
+
+    def _autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, torch.bfloat16, self.in_bf16, cache_enabled=False)
+
+    def configure_optimizers(self) -> list[torch.optim.Adam]:
+        lr = self.settings.lr
+        rates = (
+            (self.generator, lr),
+            (self.discriminators, lr * self.settings.discriminator_lr_ratio),
+        )
+        return [
+            self.adam([{"params": n.parameters(), "lr": rate}], (0.0, 0.9)) for n, rate in rates
+        ]
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if self.settings.compile:
+            self.generator.generator.compile()
+
+    def probe(self, images: int) -> None:
+        self.rng, domain = torch.Generator(self.device), self.dataset.domains[0]
+        pixels = self.dataset.train(domain).centred([0] * images).to(self.device)
+        self.discriminators.eval()  # Spectral norm would take a step.
+        self.reconstruct(*self.conditioned(Pass({domain: pixels}, 1), domain), domain)
+        self.discriminators.train()
+
+    @torch.no_grad()
+    def model_file(self) -> ModelFile:
+        model = self.average
+        for domain, bank in zip(model.domains, model.bank, strict=True):
+            pictures = self.dataset.train(domain)
+            references = pictures.images(i % len(pictures) for i in range(len(bank)))
+            bank.copy_(
+                torch.cat(
+                    [model.encode_style(x, domain) for x in references.split(model.batch_size)]
+                )
+            )
+        return ModelFile(model, self.discriminators, self.dataset.manifest.origin)
+
+    @torch.no_grad()
+    def pictures(self) -> dict[str, Image.Image]:
+        """Held-out pictures, their conditioning, and each redrawn in every domain."""
+        model, dataset = self.average, self.dataset
+        each = max(1, 9 // len(model.domains))
+        held_out = [
+            dataset.val(d).centred(i % len(dataset.val(d)) for i in range(each))
+            for d in model.domains
+        ]
+        pixels = torch.cat(held_out).to(self.device)
+        content, planes = (
+            sheets.from_bytes(pixels[:, : model.channels]),
+            pixels[:, model.channels :],
+        )
+        rows = {
+            "content": content,
+            "conditioning": maps.to_colours(planes, model.planes, model.resolution),
+        }
+        for domain in model.domains:
+            styles = model.stored_styles(domain, range(len(content)))
+            rows[f"to {domain}"] = model.translate(content, styles, to=domain, planes=planes)
+        return {"grid": sheets.grid(rows)}

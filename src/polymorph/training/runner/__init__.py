@@ -1,0 +1,1 @@
+"""`fit`: the stages of a run, and its folder."""

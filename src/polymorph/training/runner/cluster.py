@@ -1,0 +1,163 @@
+"""From `--trainer.*` options to running processes, and to a Trainer for each stage."""
+
+import json
+import logging
+import os
+import warnings
+from collections.abc import Mapping
+from inspect import signature
+from typing import Any
+
+import torch
+from jsonargparse import ArgumentError, ArgumentParser
+from lightning import Fabric, Trainer
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+
+from polymorph.errors import PolymorphError, unknown
+from polymorph.runtime import hardware
+from polymorph.runtime.distributed import Team
+from polymorph.runtime.progress import log
+
+_OURS = {
+    "max_steps": "--kimg",
+    "max_epochs": "--kimg",
+    "min_steps": "--kimg",
+    "min_epochs": "--kimg",
+    "fast_dev_run": "--config tiny.yaml",
+    "limit_train_batches": "--kimg",
+    "accumulate_grad_batches": "--model.images_per_pass",
+    "enable_checkpointing": "--checkpoint-kimg",
+    "default_root_dir": "--out",
+    "val_check_interval": "--evaluation.every_kimg",
+    "gradient_clip_val": "--model.lr",
+}
+_PRECISIONS = {"32": "32-true", "fp32": "32-true", "bf16": "bf16-mixed"}
+_NOISE = (
+    ".*does not have many workers.*",
+    ".*resuming from a checkpoint that ended before the epoch ended.*",
+    ".*module.s. in eval mode at the start of training.*",
+    ".*LeafSpec.*",
+    ".*find_unused_parameters=True was specified.*",
+    ".*`srun` command is available.*",
+    ".*You called `self.log.*",
+)
+
+
+def _instantiate(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Read options given as text, or as `class_path` and `init_args`, by Trainer's own types."""
+    known = signature(Trainer.__init__).parameters
+    arguments, ready = [], {}
+    for key, value in options.items():
+        name = key.partition(".")[0].removesuffix("+")
+        if name in _OURS:
+            raise PolymorphError(f"fit does not use trainer.{name}. Set {_OURS[name]} instead.")
+        if name not in known:
+            raise unknown("option", f"trainer.{name}", (f"trainer.{each}" for each in known))
+        if name == "precision":
+            ready[name] = _PRECISIONS.get(str(value), value)
+            continue
+        try:
+            for each in value if key.endswith("+") and isinstance(value, list) else [value]:
+                arguments.append(f"--{key}={each if isinstance(each, str) else json.dumps(each)}")
+        except TypeError:
+            ready[name] = value
+    if not arguments:
+        return ready
+    given = {argument[2:].partition("=")[0].partition(".")[0].rstrip("+") for argument in arguments}
+    parser = ArgumentParser(exit_on_error=False)
+    parser.add_class_arguments(Trainer, skip=set(known) - given)
+    try:
+        return {**vars(parser.instantiate(parser.parse_args(arguments))), **ready}
+    except (ArgumentError, ImportError) as error:
+        raise PolymorphError(f"A trainer option cannot be used: {error}") from error
+
+
+class Cluster:
+    """Starts or joins the job's processes first of all, so that they can agree on a plan."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
+            logging.getLogger(name).setLevel(logging.WARNING)
+        for message in _NOISE:
+            warnings.filterwarnings("ignore", message)
+        self.options = _instantiate(options)
+        if ":" in (accelerator := str(self.options.get("accelerator"))):  # Such as cuda:1.
+            device = hardware.pick_device(accelerator)
+            chosen = [device.index] if device.type == "cuda" else 1
+            self.options |= {"accelerator": device.type, "devices": chosen}
+        strategy = self.options.get("strategy", "auto")
+        if strategy not in ("auto", "ddp", "ddp_find_unused_parameters_true"):
+            raise PolymorphError(f"fit scales out with trainer.strategy ddp, not {strategy}.")
+        precision = self.options.get("precision") or "auto"
+        if precision not in ("auto", "32-true", "bf16-mixed"):
+            raise PolymorphError(f"trainer.precision is 32-true or bf16-mixed, not {precision}.")
+
+        layout = {
+            k: v for k, v in self.options.items() if k in ("accelerator", "devices", "num_nodes")
+        }
+        if "LOCAL_RANK" not in os.environ:
+            os.environ["POLYMORPH_LAUNCHER"] = str(os.getpid())
+        # Under SLURM or torchrun, the job's shape is the default.
+        for name, variables in _JOB_SHAPE.items():
+            for variable in variables:
+                if os.environ.get(variable, "").isdigit():
+                    layout.setdefault(name, int(os.environ[variable]))
+        try:
+            fabric = Fabric(**layout)
+            fabric.launch()
+        except (MisconfigurationException, ValueError, RuntimeError) as error:
+            raise PolymorphError(f"The trainer's devices cannot be used: {error}") from error
+        self.device, self.team = fabric.device, Team()
+        self.local_processes = max(1, self.team.size // layout.get("num_nodes", 1))
+        if precision == "auto":
+            all_have_bf16 = all(self.team.gather(hardware.has_bf16(self.device)))
+            precision = "bf16-mixed" if all_have_bf16 else "32-true"
+        self.options |= {**layout, "precision": precision}
+        self.options["strategy"] = "ddp" if self.team.size > 1 else "auto"
+        if self.team.rank > 0:
+            log.setLevel(logging.ERROR)
+        if self.device.type == "cuda":
+            self.options.setdefault("benchmark", not self.options.get("deterministic"))
+
+    def describe(self) -> str:
+        processes = f"{self.team.size} process{'es' * (self.team.size > 1)}"
+        return f"{processes}, {hardware.describe(self.device)}"
+
+    @property
+    def precision(self) -> str:
+        return "bf16" if self.options["precision"] == "bf16-mixed" else "fp32"
+
+    def trainer(self, **ours: Any) -> Trainer:
+        """The user's callbacks and plugins join ours, and their other options replace ours."""
+        options = {
+            "enable_checkpointing": False,
+            "enable_progress_bar": False,
+            "enable_model_summary": False,
+            "enable_autolog_hparams": False,
+            "max_epochs": -1,
+            **ours,
+            **self.options,
+        }
+        for name in ("callbacks", "plugins"):
+            theirs = self.options.get(name) or []
+            options[name] = [
+                *ours.get(name, ()),
+                *(theirs if isinstance(theirs, list) else [theirs]),
+            ]
+        options["enable_progress_bar"] = False  # Lightning's counts batches; ours counts images.
+        try:
+            return Trainer(**options)
+        except (MisconfigurationException, ValueError) as error:
+            raise PolymorphError(f"A trainer option cannot be used: {error}") from error
+
+
+_JOB_SHAPE = {
+    "devices": ("LOCAL_WORLD_SIZE", "SLURM_NTASKS_PER_NODE"),
+    "num_nodes": ("GROUP_WORLD_SIZE", "SLURM_NNODES"),
+}
+
+
+def synchronize(device: torch.device) -> None:
+    """Wait until the device has done what it was asked."""
+    if device.type != "cpu":
+        torch.accelerator.synchronize(device)

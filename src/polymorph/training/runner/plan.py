@@ -1,0 +1,249 @@
+"""Everything that `fit` decides and checks before its first step. The first process does this."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from polymorph.checkpoints.foreign import read_any
+from polymorph.checkpoints.locate import locate
+from polymorph.checkpoints.model_file import ModelFile, read_header
+from polymorph.checkpoints.record import Record
+from polymorph.config.presets import read_settings
+from polymorph.config.settings import Settings, unused_settings
+from polymorph.data import cache
+from polymorph.data.dataset import Dataset
+from polymorph.data.manifest import is_prepared
+from polymorph.data.prepare import RULES, Recipe, prepared
+from polymorph.errors import PolymorphError
+from polymorph.evaluation.subject import data_of
+from polymorph.runtime.files import sha256
+from polymorph.runtime.progress import log
+from polymorph.training.modules.assembly import generator_of
+from polymorph.training.runner.run import Checkpoint, Run, differences
+
+# The model settings that decide which weights exist and which of them learn.
+_ARCHITECTURE = {
+    "kind",
+    "from_parent",
+    "z_dim",
+    "w_dim",
+    "mapping_layers",
+    "channel_base",
+    "channel_max",
+    "deviation_group",
+    "morph",
+    "morph_scale",
+    "morph_width",
+    "eta",
+    "head_ratio",
+    "head_width",
+    "residual_heads",
+    "shared_heads",
+    "frozen_core_layers",
+    "frozen_discriminator_layers",
+    "encoder_width",
+    "sensorium_width",
+    "sensorium_max_width",
+    "fusion_width",
+    "style_dim",
+    "content_encoder",
+    "fusion",
+    "per_domain",
+}
+_HARDWARE = {"images_per_pass", "memory_gb", "compile"}
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: Literal["parent", "aligned", "encoder", "sensorium"]
+    domains: tuple[str, ...]
+    images: int  # Its length.
+
+
+@dataclass(frozen=True)
+class Plan:
+    dataset: Dataset
+    stages: list[Stage]
+    record: Record
+    resume: Checkpoint | None
+    finished: bool = False  # And without checkpoints, so there is nothing to load.
+
+
+def make_plan(settings: Settings, run: Run) -> Plan:
+    base_name = settings.parent or settings.add_to
+    base = read_any(base_name) if base_name else None
+    if settings.model.kind == "encoder" and not settings.add_to:
+        raise PolymorphError("Encoders are trained into a model. Name it with --add-to MODEL.")
+    if base and (settings.model.kind == "sensorium" or not settings.model.from_parent):
+        raise PolymorphError("This config trains from scratch, and takes no --parent or --add-to.")
+    resume, before = run.newest_checkpoint(), run.read_record()
+    before = before if resume or run.model.exists() else None
+    rules = before.data_rules if before else RULES
+    dataset = _dataset(settings, base, rules, _first_copy(settings, run, before))
+    cache.note_user(dataset.folder, run.folder)
+    record = Record(
+        _fixed(settings, dataset, base),
+        _recipe(settings),
+        str(dataset.folder.resolve()),
+        sha256(locate(base_name)) if base_name else None,
+        data_rules=rules,
+    )
+    plan = Plan(dataset, stages_of(settings, dataset), record, resume)
+    return _continued(plan, before, run) if before else plan
+
+
+def _first_copy(settings: Settings, run: Run, before: Record | None) -> Path | None:
+    """The cached dataset of a run whose pictures were read by older rules."""
+    if before is None or before.data_rules == RULES or not run.config.is_file():
+        return None
+    folder, data = Path(before.dataset), settings.data
+    began = read_settings([run.config]).data
+    same = replace(began, batch_size=data.batch_size, workers=data.workers) == data
+    if not (same and data.root and is_prepared(folder)) or is_prepared(Path(data.root)):
+        return None
+    log.info(f"The run goes on with the copy of {data.root} that it began with, {folder}.")
+    return folder
+
+
+def _dataset(settings: Settings, base: ModelFile | None, rules: int, copy: Path | None) -> Dataset:
+    data = settings.data
+    if data.root is None and settings.model.kind == "encoder" and settings.add_to:
+        dataset = data_of(settings.add_to)
+    elif data.root is None:
+        raise PolymorphError("There are no pictures to train on. Give --data.root FOLDER.")
+    else:
+        recipe = Recipe(data.size, None, data.crop, data.conditioning, rules=rules)
+        if base:
+            recipe = replace(
+                recipe,
+                size=base.model.resolution,
+                channels=1 if base.model.channels == 1 else 3,
+                crop=data.crop if base.model.crop == "centre" else base.model.crop,
+                reading=base.model.reading if settings.add_to else None,
+            )
+        folder = copy or prepared(data.root, recipe, data.domains)
+        dataset = Dataset(folder, data.domains, data.limit)
+    if base:
+        model = generator_of(base, "--parent" if settings.parent else "--add-to")
+        model.check_data(dataset.size, dataset.channels)
+        dataset = dataset.with_domains(_domains_for(settings, model.domains, dataset.domains))
+        if base.discriminators is None and settings.model.kind != "encoder":
+            log.warning("The model has no discriminator, so training starts fresh ones.")
+    dataset.verify()
+    return dataset
+
+
+def _domains_for(settings: Settings, old: tuple[str, ...], found: tuple[str, ...]) -> list[str]:
+    if settings.add_to:
+        encoders = settings.model.kind == "encoder"
+        chosen = [domain for domain in found if (domain in old) == encoders]
+        if not chosen:
+            raise PolymorphError(
+                f"The model has {', '.join(old)} and the data has {', '.join(found)}, so there is "
+                + ("no domain to train an encoder for." if encoders else "no new domain to add.")
+            )
+        return chosen
+    if old[0] not in found and not settings.data.domains:
+        raise PolymorphError(
+            f"The parent draws {old[0]!r}, and the data has no such domain. Which one does it "
+            f"draw? Put that first in: --data.domains '[{','.join(found)}]'"
+        )
+    return sorted(found, key=lambda domain: domain != old[0])
+
+
+def stages_of(settings: Settings, dataset: Dataset) -> list[Stage]:
+    domains, kind = dataset.domains, settings.model.kind
+    first, second = (math.ceil(round(k * 1000, 6)) for k in (settings.parent_kimg, settings.kimg))
+    if kind == "encoder" or kind == "sensorium":
+        stages = [Stage(kind, domains, second)]
+    elif settings.parent or settings.add_to or not settings.model.from_parent:
+        stages = [Stage("aligned", domains, second)]
+    elif len(domains) == 1:
+        stages = [Stage("parent", domains, first + second)]
+    else:
+        stages = [Stage("parent", domains[:1], first), Stage("aligned", domains, second)]
+    if not any(stage.images for stage in stages):
+        raise PolymorphError("There is nothing to train: --kimg is 0.")
+    return [stage for stage in stages if stage.images]
+
+
+def _own(settings: Settings) -> dict[str, Any]:
+    unused = unused_settings(settings.model.kind)
+    return {name: value for name, value in asdict(settings.model).items() if name not in unused}
+
+
+def _fixed(settings: Settings, dataset: Dataset, base: ModelFile | None) -> dict[str, Any]:
+    model = _own(settings)
+    return {
+        "domains": list(dataset.domains),
+        "size": dataset.size,
+        "channels": dataset.channels,
+        **dataset.summary(),
+        **{f"model.{name}": model[name] for name in sorted(_ARCHITECTURE & model.keys())},
+        "the parent's networks": base and _outline(base),
+        "seed": settings.seed,
+        "parent": settings.parent,
+        "add_to": settings.add_to,
+        "parent_kimg": settings.parent_kimg,
+    }
+
+
+def _outline(file: ModelFile) -> str:
+    nets = (file.model, *([file.discriminators] if file.discriminators else ()))
+    sizes = (f"{sum(weight.numel() for weight in net.parameters()):,}" for net in nets)
+    return f"{', '.join(file.model.domains)} with {' and '.join(sizes)} weights"
+
+
+def _recipe(settings: Settings) -> dict[str, Any]:
+    model = _own(settings)
+    recipe = {f"model.{name}": model[name] for name in model.keys() - _ARCHITECTURE - _HARDWARE}
+    return dict(sorted(recipe.items())) | {"data.batch_size": settings.data.batch_size}
+
+
+def _continued(plan: Plan, before: Record, run: Run) -> Plan:
+    """The plan for a folder that already holds training, which must have been of the same run."""
+    fixed, resume, last = dict(plan.record.fixed), plan.resume, plan.stages[-1]
+    own = f"If a preset has changed, the run goes on with its own settings: --config {run.config}"
+    if before.parent_hash == plan.record.parent_hash:  # The same file, wherever it now lies.
+        for option in ("parent", "add_to"):
+            if fixed[option] and before.fixed[option]:
+                del fixed[option]
+    in_parent_stage = resume and resume.stage == plan.stages[0].name == "parent"
+    if in_parent_stage or plan.record.parent_hash:
+        del fixed["parent_kimg"]
+    if changed := differences(before.fixed, fixed):
+        raise PolymorphError(
+            f"{run.folder} holds a run that differs from this one:{changed}\n"
+            f"Undo the change, or choose another --out. {own}"
+        )
+
+    if resume:
+        finished = resume.stage == last.name and resume.images >= last.images
+        finished = finished or resume.stage not in [stage.name for stage in plan.stages]
+    else:
+        notes = read_header(run.model).notes
+        finished = notes.get("kimg", 0) * 1000 >= sum(stage.images for stage in plan.stages) - 0.5
+        if not finished:
+            raise PolymorphError(
+                f"{run.folder} holds a model, but no checkpoint to continue from. "
+                f"Choose another --out; {run.model} can be its --parent."
+            )
+    changed = differences(before.recipe, plan.record.recipe)
+    if changed and finished:
+        raise PolymorphError(
+            f"{run.folder} holds a finished run with other settings:{changed}\n"
+            f"Choose another --out, or extend it with a larger --kimg. {own}"
+        )
+    if changed:
+        log.warning(f"Continuing with changed settings:{changed}")
+    if before.parent_hash != plan.record.parent_hash:
+        log.warning("The parent's file has changed. The run goes on with the weights it has.")
+    record = replace(
+        plan.record,
+        id=before.id,
+        parent_hash=before.parent_hash,
+        images_per_pass=before.images_per_pass,
+    )
+    ahead = bool(resume and resume.stage not in [stage.name for stage in plan.stages])
+    return replace(plan, record=record, finished=finished and (resume is None or ahead))

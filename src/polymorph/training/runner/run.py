@@ -1,0 +1,150 @@
+"""A run's folder: its lock, its record, and its checkpoints."""
+
+import errno
+import shutil
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+from lightning.pytorch.plugins import TorchCheckpointIO
+
+from polymorph.checkpoints import earlier
+from polymorph.checkpoints.locate import MODEL_FILE, load
+from polymorph.checkpoints.record import Record
+from polymorph.config.presets import to_yaml
+from polymorph.config.settings import Settings
+from polymorph.errors import PolymorphError
+from polymorph.models.generator import Generator
+from polymorph.runtime.files import replacing, write_text
+from polymorph.runtime.hardware import is_out_of_memory
+from polymorph.runtime.progress import log
+from polymorph.runtime.versioned import check_format
+from polymorph.training.modules.base import CHECKPOINT_FORMAT
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    stage: str
+    steps: int
+    images: int
+
+
+class Run:
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder).expanduser()
+        self.model = self.folder / MODEL_FILE
+        self.parent = self.folder / "parent.safetensors"
+        self.best = self.folder / "best.safetensors"
+        self.config = self.folder / "config.yaml"
+        self.curves = self.folder / "metrics.csv"
+        self.checkpoints = self.folder / "checkpoints"
+        self.samples = self.folder / "samples"
+        self._record = self.folder / "run.json"
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """The operating system holds this lock, and drops it when its process dies."""
+        ours = (self.model, self.parent, self.best, self.config, self.curves, self.checkpoints)
+        if not self._record.exists() and (taken := [p.name for p in ours if p.exists()]):
+            raise PolymorphError(
+                f"{self.folder} is not a run, and already holds {taken[0]}. Choose another --out."
+            )
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.folder / ".lock").acquire(timeout=1)
+        except Timeout:
+            raise PolymorphError(
+                f"Another fit is running in {self.folder}. Stop it, or choose another --out."
+            ) from None
+        with held:
+            for folder in (self.folder, self.checkpoints, self.samples):
+                for leftover in folder.glob(".*.[0-9]*.partial"):
+                    leftover.unlink()
+            yield
+
+    def read_record(self) -> Record | None:
+        return Record.read(self.folder) if self._record.exists() else None
+
+    def write_config(self, settings: Settings) -> None:
+        write_text(self.config, to_yaml(settings))
+
+    def keep_models(self) -> None:
+        """Keep the models that training is about to replace, for what was saved against them."""
+        for path in filter(Path.exists, (self.model, self.best)):
+            if isinstance(model := load(path), Generator):
+                earlier.keep(model)
+
+    def checkpoint_path(self, stage: str, steps: int) -> Path:
+        """Names sort in the order of training."""
+        return self.checkpoints / f"{1 if stage == 'parent' else 2}-{stage}-{steps:08d}.ckpt"
+
+    def _saved(self) -> list[Path]:
+        return sorted(self.checkpoints.glob("[12]-*-????????.ckpt"))
+
+    def newest_checkpoint(self) -> Checkpoint | None:
+        """The newest one that is whole. Damaged ones are set aside."""
+        for path in reversed(self._saved()):
+            try:
+                with zipfile.ZipFile(path) as archive:  # torch.load checks no CRC.
+                    if damaged := archive.testzip():
+                        raise zipfile.BadZipFile(f"bad CRC in {damaged}")
+                progress = torch.load(path, "cpu", weights_only=True, mmap=True)["polymorph"]
+            except Exception as error:  # A damaged file can fail in any way.
+                # EINVAL is a seek to a damaged offset. Other errors are the system's trouble.
+                if getattr(error, "errno", None) not in (None, errno.EINVAL) or is_out_of_memory(
+                    error
+                ):
+                    raise
+                reason = str(error).splitlines()[0][:80] if str(error) else type(error).__name__
+                log.warning(f"{path} is damaged ({reason}). Going back to the one before.")
+                path.replace(path.with_suffix(".damaged"))
+                continue
+            check_format(progress.get("format"), CHECKPOINT_FORMAT, path)
+            return Checkpoint(path, path.name.split("-")[1], progress["steps"], progress["images"])
+        return None
+
+    def prune(self, keep: int) -> None:
+        for path in self._saved()[:-keep]:
+            path.unlink()
+
+    def check_space(self, checkpoint_bytes: int, keep: int) -> None:
+        """A new checkpoint stands beside the kept ones until pruning, and models take one more."""
+        needed = checkpoint_bytes * (max(0, keep - len(self._saved())) + 2)
+        free = shutil.disk_usage(self.folder).free
+        if free < needed:
+            raise PolymorphError(
+                f"The run needs {needed / 1e9:.2f} GB of disk space in {self.folder}, and "
+                f"{free / 1e9:.2f} GB are free. Free some, or choose another --out."
+            )
+
+
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Writes beside the target, syncs and renames, and loads nothing but tensors and primitives."""
+
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
+    ) -> None:
+        with replacing(Path(path)) as partial, partial.open("wb") as file:
+            try:
+                torch.save(checkpoint, file)
+            except RuntimeError as error:  # How torch's zip writer passes on a failed write.
+                raise OSError(str(error.__context__ or error)) from error
+
+    def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        checkpoint: dict[str, Any] = torch.load(path, "cpu", weights_only=True)
+        return checkpoint
+
+
+def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    """A line for each value that changed. Settings that a later release added have no `before`."""
+    return "".join(
+        f"\n  {name}: {before[name]} -> {now[name]}"
+        for name in now
+        if name in before and before[name] != now[name]
+    )

@@ -1,0 +1,13 @@
+import csv
+
+from polymorph.apps.tables import Table
+
+
+def test_names_stay_text_everywhere():
+    table = Table(["Method", "=cmd()"], [["@a|<b>\x1b[2J", "-0.5"]])
+    assert list(csv.reader(table.csv().splitlines())) == [
+        ["Method", "'=cmd()"],
+        ["'@a|<b>\x1b[2J", "-0.5"],
+    ]
+    assert r"@a\|\<b\>" in table.markdown()
+    assert "\x1b" not in table.text()
