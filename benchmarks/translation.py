@@ -62,7 +62,7 @@ for model, translate in translators.items():
     by_target = {
         d: torch.cat([x for (_, b), (x, _) in runs.items() if b == d]) for d in gan.domains
     }
-    scores = [evaluator.score(evaluator.look(images), d) for d, images in by_target.items()]
+    scores = [evaluator.score(evaluator.observe(images), d) for d, images in by_target.items()]
     outline = fmean(iou(silhouette(x), silhouette(reals[a])) for (a, _), (x, _) in runs.items())
     means = {metric: round(fmean(s[metric] for s in scores), 3) for metric in scores[0]}
     each = 1000 * sum(t for _, t in runs.values()) / sum(len(x) for x, _ in runs.values())

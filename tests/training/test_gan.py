@@ -13,7 +13,7 @@ from polymorph.config.settings import ModelSettings
 from polymorph.runtime.randomness import stream
 from polymorph.training import MultiDomainDataModule, PolymorphicGANModule
 from polymorph.training.modules.augmentation import AdaptiveAugmentation
-from polymorph.training.modules.base import Pass, update_average
+from polymorph.training.modules.base import MicroBatch, update_average
 
 
 def settings(**model):
@@ -98,14 +98,14 @@ def test_domain_by_domain_gradients_equal_one_backward_pass(dataset, kind):
     module = shaken(PolymorphicGANModule(dataset, settings(kind=kind)))
     weights = list(module.generator.parameters())
     module.rng = stream(0)
-    for loss in module.generator_losses([Pass({"house": torch.zeros(4)}, 1.0)]):
+    for loss in module.generator_losses([MicroBatch({"house": torch.zeros(4)}, 1.0)]):
         loss.backward()
     module.rng = stream(0)
     scene = module.random_scene(4)
     sizes = {"house": 1, "bottle": 10 / 38, "mushroom": 22 / 38}
     total = sum(
         (1 if kind == "separate" else size)
-        * losses.non_saturating(module.judge(module.generator.draw(scene, d), d))
+        * losses.non_saturating(module.discriminate(module.generator.draw(scene, d), d))
         for d, size in sizes.items()
     )
     torch.testing.assert_close(
@@ -118,7 +118,7 @@ def test_the_colour_term_pulls_a_child_back_to_its_twin(dataset, run):
     bias = module.generator.child("bottle").heads[-1].to_image.bias
     bias.data = torch.tensor([1.0, -1.0, 1.0])
     module.rng = stream(0)
-    for loss in module.generator_losses([Pass({"house": torch.zeros(8)}, 1.0)]):
+    for loss in module.generator_losses([MicroBatch({"house": torch.zeros(8)}, 1.0)]):
         loss.backward()
     assert torch.equal(bias.grad.sign(), bias.detach())
     assert bias.grad.abs().min() > 10
@@ -152,7 +152,7 @@ def test_activations_do_not_grow_with_the_number_of_domains(dataset):
                 alive.add(self)
 
         with torch.autograd.graph.saved_tensors_hooks(Saved, lambda saved: saved.tensor):
-            for loss in module.generator_losses([Pass({"house": torch.zeros(4)}, 1.0)]):
+            for loss in module.generator_losses([MicroBatch({"house": torch.zeros(4)}, 1.0)]):
                 most = max(most, sum(saved.tensor.numel() for saved in alive))
                 loss.backward()
         return most

@@ -16,7 +16,7 @@ from polymorph.errors import PolymorphError
 from polymorph.images import sheets
 from polymorph.models.generator import Generator
 from polymorph.runtime.randomness import normal, stream
-from polymorph.runtime.versioned import parse_record
+from polymorph.runtime.versioned import read_versioned
 
 FORMAT = 1
 
@@ -88,7 +88,7 @@ class _Saved:
 def _read(gan: Generator, path: Path) -> _Saved:
     if not path.exists():
         return _Saved(earlier.latent_space(gan), {})
-    saved = parse_record(_Saved, path.read_bytes(), FORMAT, path)
+    saved = read_versioned(_Saved, path.read_bytes(), FORMAT, path)
     fitting = all(
         len(d.vector) == gan.w_dim and set(d.layers) <= set(range(gan.num_ws))
         for d in saved.directions.values()

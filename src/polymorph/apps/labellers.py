@@ -19,7 +19,7 @@ from polymorph.errors import PolymorphError
 from polymorph.images import pictures
 from polymorph.images.reading import UNLABELLED
 from polymorph.images.sheets import from_bytes, to_picture, to_pixels
-from polymorph.metrics.judges import Segmenter, teach
+from polymorph.metrics.judges import Segmenter, train_network
 from polymorph.models.generator import Generator, Scene
 from polymorph.runtime.randomness import normal, seeded, stream
 
@@ -83,7 +83,7 @@ def train_segmenter(
         ids = masks[chosen].to(device).long()
         return F.cross_entropy(network(noisy.to(device)), ids, ignore_index=UNLABELLED)
 
-    teach(network, loss_at, steps, 1e-2, "segmenter")
+    train_network(network, loss_at, steps, 1e-2, "segmenter")
     return network
 
 
@@ -164,7 +164,7 @@ def from_painted(
     def loss_at(step: int) -> Tensor:
         return F.cross_entropy(network(examples), labels, ignore_index=UNLABELLED)
 
-    teach(network, loss_at, steps, 1e-2, "pixel classifier")
+    train_network(network, loss_at, steps, 1e-2, "pixel classifier")
     return Labeller(lambda scene, images: network(inputs(scene, images)).argmax(dim=1), classes)
 
 

@@ -18,7 +18,7 @@ from polymorph.errors import PolymorphError
 from polymorph.images.sheets import to_bytes
 from polymorph.models.generator import Generator
 from polymorph.runtime.progress import log
-from polymorph.runtime.versioned import parse_record
+from polymorph.runtime.versioned import read_versioned
 
 FORMAT = 1
 FILE = "latents.safetensors"
@@ -56,7 +56,7 @@ def _read(path: Path) -> tuple[str, Latents]:
             ws, text = file.get_tensor("ws"), (file.metadata() or {}).get("polymorph", "")
     except (SafetensorError, OSError) as error:
         raise PolymorphError(f"{path} is not a latents file of translate: {error}") from error
-    header = parse_record(_Header, text, FORMAT, path)
+    header = read_versioned(_Header, text, FORMAT, path)
     if ws.ndim != 3 or not 0 < len(ws) == len(header.pictures):
         raise PolymorphError(f"{path} is damaged: its latents do not match its pictures.")
     return header.latent_space, dict(zip(header.pictures, ws, strict=True))

@@ -22,7 +22,7 @@ from polymorph.models.sensorium import Sensorium
 from polymorph.nets.discriminators.patch import DomainPatchDiscriminators
 from polymorph.nets.discriminators.residual import DomainDiscriminators
 from polymorph.runtime.files import check_domain_names, replacing
-from polymorph.runtime.versioned import parse_record
+from polymorph.runtime.versioned import read_versioned
 
 FORMAT = 1
 
@@ -144,7 +144,7 @@ def read_header(path: Path) -> Header:
         ) from error
     if text is None:
         raise PolymorphError(f"{path} holds tensors, but is not a Polymorph model file.")
-    return parse_record(Header, text, FORMAT, path)
+    return read_versioned(Header, text, FORMAT, path)
 
 
 def filled(build: Callable[[], M], weights: Mapping[str, Tensor]) -> M:

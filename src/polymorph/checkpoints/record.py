@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from polymorph.runtime.files import write_text
-from polymorph.runtime.versioned import parse_record
+from polymorph.runtime.versioned import read_versioned
 
 FORMAT = 1
 NAME = "run.json"
@@ -34,4 +34,4 @@ class Record:
 
     @staticmethod
     def read(run: Path) -> "Record":
-        return parse_record(Record, (run / NAME).read_bytes(), FORMAT, run / NAME)
+        return read_versioned(Record, (run / NAME).read_bytes(), FORMAT, run / NAME)

@@ -88,7 +88,7 @@ def _test(args: argparse.Namespace, options: dict[str, Any]) -> None:
         data = settings.data if settings.data.root else configured.data
         settings = replace(configured, data=data)
 
-    team, device = None, args.device
+    world, device = None, args.device
     trainer = {
         k.removeprefix("trainer."): v for k, v in options.items() if k.startswith("trainer.")
     }
@@ -96,8 +96,8 @@ def _test(args: argparse.Namespace, options: dict[str, Any]) -> None:
         from polymorph.training.runner.cluster import Cluster
 
         cluster = Cluster({"accelerator": device, **trainer})
-        team, device = cluster.team, cluster.device
-        if team.rank == 0:
+        world, device = cluster.world, cluster.device
+        if world.rank == 0:
             say(f"Running on {cluster.describe()}.")
     else:
         device = announce_device(device)
@@ -108,9 +108,9 @@ def _test(args: argparse.Namespace, options: dict[str, Any]) -> None:
         seed=args.seed,
         translations=args.translations,
         device=device,
-        team=team,
+        world=world,
     )
-    if team is None or team.rank == 0:
+    if world is None or world.rank == 0:
         _show(report, args, keep(report, model))
 
 

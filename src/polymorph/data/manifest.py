@@ -10,7 +10,7 @@ from polymorph.errors import PolymorphError
 from polymorph.images.pictures import Crop
 from polymorph.images.reading import FIRST_READING, Reading
 from polymorph.runtime.files import check_domain_names, write_text
-from polymorph.runtime.versioned import parse_record
+from polymorph.runtime.versioned import read_versioned
 
 FORMAT = 1
 NAME = "manifest.json"
@@ -64,7 +64,7 @@ class Manifest:
     def read(folder: Path) -> "Manifest":
         if not (folder / NAME).is_file():
             raise PolymorphError(f"{folder} is not a prepared dataset: it has no {NAME}.")
-        return parse_record(Manifest, (folder / NAME).read_bytes(), FORMAT, folder / NAME)
+        return read_versioned(Manifest, (folder / NAME).read_bytes(), FORMAT, folder / NAME)
 
 
 SPLITS: tuple[Split, ...] = ("train", "val")

@@ -17,14 +17,14 @@ from polymorph.data.duplicates import NearCopies, signature
 from polymorph.evaluation.cache import cached
 from polymorph.images.sheets import from_bytes, to_bytes
 from polymorph.metrics import distances, neighbours
-from polymorph.metrics.judges import DomainClassifier, blemished, teach
+from polymorph.metrics.judges import DomainClassifier, blemished, train_network
 from polymorph.nets.backbones.pretrained import FeatureNetwork, thumbnails
-from polymorph.runtime.distributed import Team
+from polymorph.runtime.distributed import World
 from polymorph.runtime.progress import track
 from polymorph.runtime.randomness import seeded, stream
 
 Scores = dict[str, dict[str, float]]  # By domain, then by metric.
-Seen = dict[str, Tensor]  # What is known of some images, a row for each, by name.
+Observations = dict[str, Tensor]  # What is known of some images, a row for each, by name.
 
 CLASSIFIER_BATCH = 48
 DISTANCE_NAMES = {
@@ -47,20 +47,20 @@ class Evaluator:
         dataset: Dataset,
         settings: EvaluationSettings,
         device: torch.device,
-        team: Team | None = None,
+        world: World | None = None,
         seed: int = 0,
     ) -> None:
         self.dataset, self.settings, self.device, self.seed = dataset, settings, device, seed
-        self.team = team or Team(together=False)
+        self.world = world or World(distributed=False)
         self.distance_name = DISTANCE_NAMES[settings.features]
         self.classes = sorted(dataset.domains)
         self.classifier: DomainClassifier | None = None
         self.classifier_accuracy: dict[str, float] = {}
         self.give_up: Callable[[], bool] = lambda: False
-        self._reals: dict[str, Seen] = {}
+        self._reals: dict[str, Observations] = {}
         self._signatures: dict[str, list[bytes]] = {}
-        self.team.first(self._load)
-        if self.team.rank > 0:
+        self.world.on_rank_zero(self._load)
+        if self.world.rank > 0:
             self._load()
 
     @torch.no_grad()
@@ -102,23 +102,25 @@ class Evaluator:
                 classifier(blemished(images, stream("classifier", step))), labels
             )
 
-        teach(classifier, loss_at, self.settings.judge_steps, 1e-3, "domain classifier")
+        train_network(classifier, loss_at, self.settings.judge_steps, 1e-3, "domain classifier")
         accuracy = []
         for label, domain in enumerate(self.classes):
-            seen = self._read(dataset.val(domain), lambda x: {"class": classifier(x).argmax(dim=1)})
-            accuracy.append((seen["class"] == label).float().mean())
+            observed = self._read(
+                dataset.val(domain), lambda x: {"class": classifier(x).argmax(dim=1)}
+            )
+            accuracy.append((observed["class"] == label).float().mean())
         return {**classifier.state_dict(), "held out": torch.stack(accuracy)}
 
-    def _read(self, pictures: Pictures, look: Callable[[Tensor], Seen]) -> Seen:
+    def _read(self, pictures: Pictures, look: Callable[[Tensor], Observations]) -> Observations:
         starts = track(range(0, len(pictures), 64), "Reading real images", -(-len(pictures) // 64))
         batches = (pictures.images(range(i, min(i + 64, len(pictures)))) for i in starts)
         return joined([{k: v.cpu() for k, v in look(x.to(self.device)).items()} for x in batches])
 
     @torch.no_grad()
-    def reals(self, pictures: Pictures) -> Seen:
+    def reals(self, pictures: Pictures) -> Observations:
         """The features and uint8 thumbnails of real images."""
 
-        def look(images: Tensor) -> Seen:
+        def look(images: Tensor) -> Observations:
             return {"features": self.network(images), "thumbnail": to_bytes(thumbnails(images))}
 
         if pictures.images_hash not in self._reals:
@@ -153,7 +155,7 @@ class Evaluator:
             self._signatures[pictures.images_hash] = [signature(Image.fromarray(x)) for x in pixels]
         return self._signatures[pictures.images_hash]
 
-    def distinct(self, pictures: Pictures) -> Seen:
+    def distinct(self, pictures: Pictures) -> Observations:
         """`reals` without near copies, which would be each other's nearest neighbours."""
         kept = list(islice(NearCopies(self.signatures(pictures)).distinct(), neighbours.MOST))
         return {name: rows[kept] for name, rows in self.reals(pictures).items()}
@@ -175,40 +177,42 @@ class Evaluator:
         return self.reals(self.reference_pictures(domain))["features"]
 
     @torch.no_grad()
-    def look(self, images: Tensor) -> Seen:
+    def observe(self, images: Tensor) -> Observations:
         """The features of generated images, and the domain that the classifier takes them for."""
-        seen = {"features": self.network(images).cpu()}
+        observed = {"features": self.network(images).cpu()}
         if self.classifier is not None:
-            seen["class"] = self.classifier(images).argmax(dim=1).cpu()
-        return seen
+            observed["class"] = self.classifier(images).argmax(dim=1).cpu()
+        return observed
 
     @torch.no_grad()
     def collect(
-        self, jobs: int, work: Callable[[int], Mapping[str, Seen]], name: str
-    ) -> dict[str, Seen]:
+        self, jobs: int, work: Callable[[int], Mapping[str, Observations]], name: str
+    ) -> dict[str, Observations]:
         """Share numbered jobs out among the processes. Each gets all results, joined in order."""
-        mine = range(self.team.rank, jobs, self.team.size)
+        mine = range(self.world.rank, jobs, self.world.size)
         with torch.autocast(self.device.type, enabled=False):
             done = {job: work(job) for job in track(mine, name, len(mine)) if not self.give_up()}
-        done = {job: result for part in self.team.gather(done) for job, result in part.items()}
+        done = {job: result for part in self.world.all_gather(done) for job, result in part.items()}
         if len(done) < jobs:
             raise GaveUpError
         keys = dict.fromkeys(key for job in range(jobs) for key in done[job])
         return {k: joined([done[job][k] for job in range(jobs) if k in done[job]]) for k in keys}
 
-    def score(self, seen: Seen, domain: str) -> dict[str, float]:
+    def score(self, observed: Observations, domain: str) -> dict[str, float]:
         """The distance, KID and accuracy of images that should be of `domain`."""
-        reals, fakes = self.reference(domain), seen["features"]
+        reals, fakes = self.reference(domain), observed["features"]
         scores = {"distance": float("nan"), "kid": float("nan")}
         if min(len(reals), len(fakes)) > 1 and fakes.isfinite().all():
             scores = {
-                "distance": seen["distance"].item()
-                if "distance" in seen
+                "distance": observed["distance"].item()
+                if "distance" in observed
                 else distances.frechet(reals, fakes),
                 "kid": distances.kernel(reals, fakes),
             }
-        if "class" in seen:
-            scores["accuracy"] = (seen["class"] == self.classes.index(domain)).float().mean().item()
+        if "class" in observed:
+            scores["accuracy"] = (
+                (observed["class"] == self.classes.index(domain)).float().mean().item()
+            )
         return scores
 
     def protocol(self, model: Model, samples: int) -> dict[str, Any]:
@@ -230,6 +234,6 @@ class Evaluator:
         }
 
 
-def joined(parts: Sequence[Seen]) -> Seen:
+def joined(parts: Sequence[Observations]) -> Observations:
     """Later parts may lack what was only wanted of the first images."""
     return {name: torch.cat([part[name] for part in parts if name in part]) for name in parts[0]}

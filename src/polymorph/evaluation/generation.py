@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from polymorph.evaluation.doubts import FEWEST
-from polymorph.evaluation.evaluator import Evaluator, Scores, Seen
+from polymorph.evaluation.evaluator import Evaluator, Observations, Scores
 from polymorph.evaluation.report import Report
 from polymorph.evaluation.shapes import ShapeJudges
 from polymorph.images import sheets
@@ -27,58 +27,60 @@ COPY_DISTANCE = 0.5  # A copy is nearer to a training image than this share of t
 COPYING = 0.2  # So much more of the samples than of the held-out images are copies.
 
 
-def observe(model: Generator, evaluator: Evaluator, count: int) -> dict[str, Seen]:
+def observe(model: Generator, evaluator: Evaluator, count: int) -> dict[str, Observations]:
     """Untruncated samples with fresh noise. Each batch's randomness depends on its number alone.
 
     Only the first round's features are kept. The rest count towards the distance and accuracy.
     """
     size = model.batch_size
 
-    def work(job: int) -> dict[str, Seen]:
+    def work(job: int) -> dict[str, Observations]:
         rng, batch = stream(evaluator.seed, "test", job), min(size, count - job * size)
         ws = model.styles(model.map(normal(rng, batch, model.z_dim)))
         scene = model.scene(ws, model.core.fresh_noise(batch, rng))
-        seen = {}
+        observed = {}
         for domain in filter(evaluator.classes.__contains__, model.domains):
             images = model.draw(scene, domain)
-            seen[domain] = evaluator.look(images)
+            observed[domain] = evaluator.observe(images)
             if job * size < TWINS:
-                seen[domain]["thumbnail"] = thumbnails(images.clamp(-1, 1)).cpu()
+                observed[domain]["thumbnail"] = thumbnails(images.clamp(-1, 1)).cpu()
                 morph = model.morph(scene, domain)
-                seen[domain]["morph"] = F.interpolate(morph, 32, mode="bilinear").cpu()
-        return seen
+                observed[domain]["morph"] = F.interpolate(morph, 32, mode="bilinear").cpu()
+        return observed
 
     jobs, each = -(-count // size), -(-neighbours.MOST // size)
 
-    def one_round(first: int) -> dict[str, Seen]:
+    def one_round(first: int) -> dict[str, Observations]:
         name = f"Sampling from {first * size:,} of {count:,}" if jobs > each else "Sampling"
         return evaluator.collect(min(each, jobs - first), lambda job: work(first + job), name)
 
-    seen = one_round(0)
+    observed = one_round(0)
     if jobs > each:
-        tallies = {domain: FrechetTally(evaluator.reference(domain)) for domain in seen}
-        for later in chain([seen], map(one_round, range(each, jobs, each))):
+        tallies = {domain: FrechetTally(evaluator.reference(domain)) for domain in observed}
+        for later in chain([observed], map(one_round, range(each, jobs, each))):
             for domain, rows in later.items():
                 tallies[domain].add(rows["features"])
-                if later is not seen and "class" in rows:
-                    seen[domain]["class"] = torch.cat([seen[domain]["class"], rows["class"]])
+                if later is not observed and "class" in rows:
+                    observed[domain]["class"] = torch.cat(
+                        [observed[domain]["class"], rows["class"]]
+                    )
         for domain, tally in tallies.items():
-            seen[domain]["distance"] = torch.tensor(tally.distance(), dtype=torch.float64)
-    return seen
+            observed[domain]["distance"] = torch.tensor(tally.distance(), dtype=torch.float64)
+    return observed
 
 
 def track(model: Generator, evaluator: Evaluator) -> Scores:
     """The figures that `fit` follows."""
     settings = evaluator.settings
-    seen = observe(model, evaluator, min(settings.samples, settings.fit_samples))
-    return {domain: evaluator.score(each, domain) for domain, each in seen.items()}
+    observed = observe(model, evaluator, min(settings.samples, settings.fit_samples))
+    return {domain: evaluator.score(each, domain) for domain, each in observed.items()}
 
 
 def report(model: Generator, evaluator: Evaluator) -> Report:
-    seen = observe(model, evaluator, evaluator.settings.samples)
+    observed = observe(model, evaluator, evaluator.settings.samples)
     result = Report(evaluator.protocol(model, evaluator.settings.samples), {})
     rows: dict[str, Tensor] = {}
-    for domain, each in seen.items():
+    for domain, each in observed.items():
         reals = evaluator.distinct(evaluator.reference_pictures(domain))["features"]
         fakes = each["features"]
         scores = result.domains[domain] = evaluator.score(each, domain)
@@ -89,9 +91,9 @@ def report(model: Generator, evaluator: Evaluator) -> Report:
         findings, shown = _check_memory(evaluator, domain, each["thumbnail"], scores)
         result.findings += findings
         rows |= shown
-    for domain, scores in _alignment(seen, evaluator, model.domains[0]).items():
+    for domain, scores in _alignment(observed, evaluator, model.domains[0]).items():
         result.domains[domain] |= scores
-    if not result.findings and len(seen) == len(model.domains):
+    if not result.findings and len(observed) == len(model.domains):
         result.findings.append("No domain has collapsed, and none is being copied.")
     result.picture = sheets.grid(rows)
     return result
@@ -143,21 +145,21 @@ def _check_memory(
     }
 
 
-def _alignment(seen: dict[str, Seen], evaluator: Evaluator, parent: str) -> Scores:
-    if len(seen) == 1:
+def _alignment(observed: dict[str, Observations], evaluator: Evaluator, parent: str) -> Scores:
+    if len(observed) == 1:
         return {}
-    images = {domain: each["thumbnail"][:TWINS] for domain, each in seen.items()}
-    features = {domain: each["features"] for domain, each in seen.items()}
+    images = {domain: each["thumbnail"][:TWINS] for domain, each in observed.items()}
+    features = {domain: each["features"] for domain, each in observed.items()}
     scores: Scores = {}
-    for domain in seen:
-        others = [other for other in seen if other != domain]
+    for domain in observed:
+        others = [other for other in observed if other != domain]
         scores[domain] = {
             "twin_rate": fmean(alignment.twin_rate(features[domain], features[o]) for o in others),
             "colour_agreement": fmean(
                 alignment.colour_agreement(images[domain], images[o]) for o in others
             ),
         }
-    if parent not in seen:
+    if parent not in observed:
         return scores
 
     reals = evaluator.reals(evaluator.dataset.train(parent))["thumbnail"][:TWINS]
@@ -165,8 +167,8 @@ def _alignment(seen: dict[str, Seen], evaluator: Evaluator, parent: str) -> Scor
     judges = None
     if evaluator.dataset.manifest.origin == "shapes" and evaluator.dataset.channels == 3:
         judges = ShapeJudges(evaluator.settings.judge_steps)
-    for domain in seen.keys() - {parent}:
-        morph = seen[domain]["morph"][:TWINS]
+    for domain in observed.keys() - {parent}:
+        morph = observed[domain]["morph"][:TWINS]
         if outline is not None:
             own, moved = silhouette(images[domain]), warp(outline[:, None].float(), morph)[:, 0]
             scores[domain]["outline_iou"] = alignment.iou(moved > 0.5, own)

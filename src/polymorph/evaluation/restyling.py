@@ -12,7 +12,7 @@ from polymorph.apps.restyling import style_grid
 from polymorph.conditioning import maps
 from polymorph.data.dataset import Pictures
 from polymorph.errors import PolymorphError
-from polymorph.evaluation.evaluator import Evaluator, Scores, Seen
+from polymorph.evaluation.evaluator import Evaluator, Observations, Scores
 from polymorph.evaluation.report import Report
 from polymorph.images import sheets
 from polymorph.metrics import alignment
@@ -40,7 +40,9 @@ def _first(pictures: Pictures, count: int) -> tuple[Tensor, Tensor]:
     return sheets.from_bytes(pixels[:, : pictures.channels]), pixels[:, pictures.channels :]
 
 
-def _observe(model: Sensorium, evaluator: Evaluator, pair: Pair, side: int, again: bool) -> Seen:
+def _observe(
+    model: Sensorium, evaluator: Evaluator, pair: Pair, side: int, again: bool
+) -> Observations:
     """Rows run over contents, and within them over styles.
 
     With `again`, conditioning is extracted from one result of each content, since it can be slow.
@@ -52,13 +54,13 @@ def _observe(model: Sensorium, evaluator: Evaluator, pair: Pair, side: int, agai
             [model.encode_style(x, pair[1]) for x in references.split(model.batch_size)]
         )
 
-    def work(job: int) -> dict[str, Seen]:
+    def work(job: int) -> dict[str, Observations]:
         own = planes[job : job + 1].expand(len(styles), -1, -1, -1)
         results = model.translate(own, styles, to=pair[1], planes=own)
-        seen = evaluator.look(results) | {"thumbnail": thumbnails(results).cpu()}
+        observed = evaluator.observe(results) | {"thumbnail": thumbnails(results).cpu()}
         if again:
-            seen["planes"] = model.condition(results[job % len(styles)][None]).cpu()
-        return {"pair": seen}
+            observed["planes"] = model.condition(results[job % len(styles)][None]).cpu()
+        return {"pair": observed}
 
     return evaluator.collect(len(planes), work, " to ".join(pair))["pair"]
 
@@ -94,9 +96,9 @@ def report(model: Sensorium, evaluator: Evaluator) -> Report:
         log.warning(f"Conditioning cannot be extracted from the results. {error}")
     scores = {}
     for pair in pairs:
-        seen = _observe(model, evaluator, pair, side, again)
-        scores[pair] = evaluator.score(seen, pair[1]) | _fidelity(
-            model, evaluator, pair, seen, side
+        observed = _observe(model, evaluator, pair, side, again)
+        scores[pair] = evaluator.score(observed, pair[1]) | _fidelity(
+            model, evaluator, pair, observed, side
         )
     sizes = {d: min(side, len(evaluator.dataset.val(d))) for d, _ in pairs}
     protocol = evaluator.protocol(model, min(sizes[a] * sizes[b] for a, b in pairs)) | {
@@ -115,25 +117,25 @@ def report(model: Sensorium, evaluator: Evaluator) -> Report:
 
 
 def _fidelity(
-    model: Sensorium, evaluator: Evaluator, pair: Pair, seen: Seen, side: int
+    model: Sensorium, evaluator: Evaluator, pair: Pair, observed: Observations, side: int
 ) -> dict[str, float]:
     """Each figure has its chance level beside it: the same, against another content."""
     contents, planes = _first(evaluator.dataset.val(pair[0]), side)
     references, _ = _first(evaluator.dataset.val(pair[1]), side)
     rows, columns = len(contents), len(references)
-    contents, results = thumbnails(contents), seen["thumbnail"]
+    contents, results = thumbnails(contents), observed["thumbnail"]
     styles = thumbnails(references).repeat(rows, 1, 1, 1)
 
     # Take away what a result's content gives it, and ask which reference the rest points to.
-    features = seen["features"].view(rows, columns, -1)
+    features = observed["features"].view(rows, columns, -1)
     theirs = evaluator.reals(evaluator.dataset.val(pair[1]))["features"][:columns]
     scores = {
         "style_followed": alignment.colour_agreement(results, styles),
         "style_nearest": fmean(alignment.twin_rate(row, theirs) for row in features),
     }
-    if "planes" in seen:
+    if "planes" in observed:
         for name, original in (("content_kept", planes), ("content_chance", planes.roll(1, 0))):
-            kept = maps.agreement(seen["planes"], original, model.planes, model.resolution)
+            kept = maps.agreement(observed["planes"], original, model.planes, model.resolution)
             scores[name] = kept.mean().item()
     if has_plain_background(contents):
         drawn, given = silhouette(results), silhouette(contents)

@@ -13,7 +13,7 @@ from polymorph.data import shapes
 from polymorph.evaluation.cache import cached
 from polymorph.images.sheets import from_bytes, to_pixels
 from polymorph.metrics.alignment import mean_iou
-from polymorph.metrics.judges import PoseRegressor, Segmenter, angle_error, teach
+from polymorph.metrics.judges import PoseRegressor, Segmenter, angle_error, train_network
 from polymorph.ops.warp import warp_labels
 from polymorph.runtime.randomness import seeded, stream
 
@@ -56,8 +56,8 @@ class ShapeJudges(nn.Module):
             chosen, x = batch(step)
             return F.l1_loss(self.regressor(x), directions[chosen])
 
-        teach(self.segmenter, part_loss, 3 * steps, 1e-2, "part segmenter")
-        teach(self.regressor, pose_loss, 12 * steps, 3e-3, "pose regressor")
+        train_network(self.segmenter, part_loss, 3 * steps, 1e-2, "part segmenter")
+        train_network(self.regressor, pose_loss, 12 * steps, 3e-3, "pose regressor")
         return self.state_dict()
 
     def parts(self, images: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from polymorph.evaluation.evaluator import Evaluator, Scores
 from polymorph.evaluation.report import Report
 from polymorph.evaluation.subject import data_of, run_of, settings_of
 from polymorph.models.generator import Generator
-from polymorph.runtime.distributed import Team
+from polymorph.runtime.distributed import World
 from polymorph.runtime.files import sha256
 from polymorph.runtime.hardware import pick_device
 from polymorph.runtime.progress import log
@@ -39,18 +39,18 @@ def evaluate(
     seed: int = 0,
     translations: int | None = None,
     device: str | torch.device = "auto",
-    team: Team | None = None,
+    world: World | None = None,
 ) -> Report:
     """Measure a model on the pictures at `root`, or on those it was trained on.
 
     `translations` held-out images of each domain are inverted and translated. By default that is
     500 if the model has encoders, and else none, since optimising is slow.
     """
-    team, device = team or Team(together=False), pick_device(device)
+    world, device = world or World(distributed=False), pick_device(device)
     settings = settings or settings_of(name)
     model = load(name, device)
-    dataset = team.first(lambda: _matching(data_of(name, root, settings), model))
-    evaluator = Evaluator(dataset, settings.evaluation, device, team, seed)
+    dataset = world.on_rank_zero(lambda: _matching(data_of(name, root, settings), model))
+    evaluator = Evaluator(dataset, settings.evaluation, device, world, seed)
     if isinstance(model, Generator):
         report = generation.report(model, evaluator)
         if translations is None:

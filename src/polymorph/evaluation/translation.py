@@ -1,7 +1,7 @@
 """The protocol of Tables 4 to 6: held-out pictures of the other domains, translated to each."""
 
 from polymorph.apps.inversion import invert
-from polymorph.evaluation.evaluator import Evaluator, Seen
+from polymorph.evaluation.evaluator import Evaluator, Observations
 from polymorph.evaluation.report import Report
 from polymorph.models.generator import Generator
 
@@ -16,17 +16,17 @@ def extend(report: Report, gan: Generator, evaluator: Evaluator, count: int) -> 
         for start in range(0, total, size)
     ]
 
-    def work(job: int) -> dict[str, Seen]:
+    def work(job: int) -> dict[str, Observations]:
         source, indices = jobs[job]
         inversion = invert(gan, dataset.val(source).images(indices), source)
         targets = (domain for domain in report.domains if domain != source)
-        seen = {f"to {d}": evaluator.look(gan.render(inversion.ws, d)) for d in targets}
-        return {**seen, f"from {source}": {"error": inversion.errors.cpu()}}
+        observed = {f"to {d}": evaluator.observe(gan.render(inversion.ws, d)) for d in targets}
+        return {**observed, f"from {source}": {"error": inversion.errors.cpu()}}
 
-    seen = evaluator.collect(len(jobs), work, "Translating")
+    observed = evaluator.collect(len(jobs), work, "Translating")
     for domain, scores in report.domains.items():
-        translated = evaluator.score(seen[f"to {domain}"], domain)
+        translated = evaluator.score(observed[f"to {domain}"], domain)
         scores |= {f"translation_{name}": value for name, value in translated.items()}
-        scores["reconstruction_lpips"] = seen[f"from {domain}"]["error"].mean().item()
+        scores["reconstruction_lpips"] = observed[f"from {domain}"]["error"].mean().item()
     by = {d: "encoder" if d in gan.spec.encoders else "optimiser" for d in report.domains}
     report.protocol["translation"] = {"sources": counts, "inversion": by}

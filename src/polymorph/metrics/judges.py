@@ -11,7 +11,7 @@ from polymorph.runtime.progress import track
 from polymorph.runtime.randomness import normal, uniform
 
 
-def teach(
+def train_network(
     network: nn.Module, loss_at: Callable[[int], Tensor], steps: int, lr: float, name: str
 ) -> None:
     """Train with one cycle of AdamW, and leave the network in eval mode."""

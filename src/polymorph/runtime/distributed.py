@@ -5,28 +5,28 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
-from torch import distributed
+import torch.distributed as dist
 
 from polymorph.errors import PolymorphError
 
 T = TypeVar("T")
 
 
-class Team:
+class World:
     """All processes of the default group, if there is one, and otherwise this process alone.
 
     It talks through a group of its own that stays on the CPU and never times out, so the others
     can wait for hours while the first one prepares a dataset. A dead process still ends the wait.
     """
 
-    def __init__(self, together: bool = True) -> None:
+    def __init__(self, distributed: bool = True) -> None:
         self.rank, self.size = 0, 1
         self._group: Any = None
-        if together and distributed.is_available() and distributed.is_initialized():
-            self.rank, self.size = distributed.get_rank(), distributed.get_world_size()
-            self._group = distributed.new_group(backend="gloo", timeout=timedelta(days=30))
+        if distributed and dist.is_available() and dist.is_initialized():
+            self.rank, self.size = dist.get_rank(), dist.get_world_size()
+            self._group = dist.new_group(backend="gloo", timeout=timedelta(days=30))
 
-    def first(self, work: Callable[[], T]) -> T:
+    def on_rank_zero(self, work: Callable[[], T]) -> T:
         """Do `work` in the first process. All get its result, or its error."""
         if self.size == 1:
             return work()
@@ -36,21 +36,21 @@ class Team:
                 outcome[0] = work()
             except (PolymorphError, OSError) as error:
                 outcome[1] = error
-        distributed.broadcast_object_list(outcome, src=0, group=self._group)
+        dist.broadcast_object_list(outcome, src=0, group=self._group)
         if outcome[1] is not None:
             raise outcome[1]
         result: T = outcome[0]
         return result
 
-    def gather(self, mine: T) -> list[T]:
+    def all_gather(self, mine: T) -> list[T]:
         """Every process's value, by rank."""
         everyone = [mine] * self.size
         if self.size > 1:
-            distributed.all_gather_object(everyone, mine, group=self._group)
+            dist.all_gather_object(everyone, mine, group=self._group)
         return everyone
 
-    def maximum(self, *values: int) -> list[int]:
+    def all_reduce_max(self, *values: int) -> list[int]:
         tensor = torch.tensor(values)
         if self.size > 1:
-            distributed.all_reduce(tensor, distributed.ReduceOp.MAX, group=self._group)
+            dist.all_reduce(tensor, dist.ReduceOp.MAX, group=self._group)
         return tensor.tolist()

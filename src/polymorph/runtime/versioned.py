@@ -21,7 +21,7 @@ def check_format(found: object, known: int, where: Path) -> None:
         )
 
 
-def parse_record(kind: type[T], text: str | bytes, known_format: int, where: Path) -> T:
+def read_versioned(kind: type[T], text: str | bytes, known_format: int, where: Path) -> T:
     try:
         record = json.loads(text)
     except (ValueError, RecursionError) as error:

@@ -58,7 +58,7 @@ def measure(file: ModelFile, evaluator: Evaluator, run: Run | None) -> dict[str,
         if run and file.notes[tracked] < notes.get(tracked, float("inf")):
             file.save(run.best)
 
-    evaluator.team.first(keep_if_best)
+    evaluator.world.on_rank_zero(keep_if_best)
     return {
         f"{distance if name == 'distance' else name}/{domain}": value
         for domain, values in scores.items()

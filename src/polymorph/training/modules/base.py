@@ -28,7 +28,7 @@ CHECKPOINT_FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Pass:
+class MicroBatch:
     """As much of a batch as goes through the networks at once."""
 
     pixels: dict[str, Tensor]
@@ -57,8 +57,8 @@ class StageModule(LightningModule, ABC):
         self._counted = False
 
     @abstractmethod
-    def train_on(self, passes: Sequence[Pass], batch_size: int) -> None:
-        """One iteration: a call of `descend` for each of its phases."""
+    def train_on(self, passes: Sequence[MicroBatch], batch_size: int) -> None:
+        """One iteration: a call of `step_optimizer` for each of its phases."""
 
     @abstractmethod
     def model_file(self) -> ModelFile:
@@ -84,14 +84,16 @@ class StageModule(LightningModule, ABC):
         self.images += batch["size"]
         return self._reported
 
-    def _passes(self, batch: Batch) -> Iterator[Pass]:
+    def _passes(self, batch: Batch) -> Iterator[MicroBatch]:
         local = len(next(iter(batch["pixels"].values())))
         size = self.images_per_pass or local
         for start in range(0, local, size):
             share = min(size, local - start) * self.trainer.world_size / batch["size"]
-            yield Pass({d: x[start : start + size] for d, x in batch["pixels"].items()}, share)
+            yield MicroBatch(
+                {d: x[start : start + size] for d, x in batch["pixels"].items()}, share
+            )
 
-    def descend(self, index: int, losses: Iterable[Tensor]) -> None:
+    def step_optimizer(self, index: int, losses: Iterable[Tensor]) -> None:
         """One step of optimiser `index` on the sum of `losses`.
 
         Each loss is backpropagated before the next is computed, so only one graph is alive at a
@@ -119,17 +121,17 @@ class StageModule(LightningModule, ABC):
             strategy.block_backward_sync() if isinstance(strategy, DDPStrategy) else nullcontext()
         )
 
-    def reals(self, part: Pass, domain: str) -> Tensor:
+    def reals(self, part: MicroBatch, domain: str) -> Tensor:
         images = from_bytes(part.pixels[domain][:, : self.dataset.channels])
         return mirror(images, self.rng) if self.settings.mirror else images
 
-    def report(self, name: str, value: Tensor, share: float = 1) -> Tensor:
+    def record_loss(self, name: str, value: Tensor, share: float = 1) -> Tensor:
         """Add `value` to a curve, and return it weighted by its pass's share."""
         weighted = value * share
         self._reported[name] = weighted.detach() + self._reported.get(name, 0)
         return weighted
 
-    def mean_over_processes(self, value: Tensor) -> Tensor:
+    def all_reduce_mean(self, value: Tensor) -> Tensor:
         mean: Tensor = self.trainer.strategy.reduce(value.clone(), reduce_op="mean")
         return mean
 

@@ -21,7 +21,7 @@ from polymorph.nets.backbones.pretrained import LPIPS
 from polymorph.runtime.randomness import normal, seeded
 from polymorph.training.datamodule import MultiDomainDataModule
 from polymorph.training.modules.assembly import generator_of
-from polymorph.training.modules.base import Pass, StageModule, update_average
+from polymorph.training.modules.base import MicroBatch, StageModule, update_average
 
 
 class EncoderModule(StageModule):
@@ -45,22 +45,22 @@ class EncoderModule(StageModule):
         self.origin = base.origin
         self.lpips = [LPIPS()] if settings.lpips_weight else []  # In a list, out of checkpoints.
 
-    def train_on(self, passes: Sequence[Pass], batch_size: int) -> None:
-        self.descend(
+    def train_on(self, passes: Sequence[MicroBatch], batch_size: int) -> None:
+        self.step_optimizer(
             0, (loss for part in passes for d in part.pixels for loss in self.losses(part, d))
         )
         seen = self.images + batch_size
         update_average(self.average, self.generator, batch_size, seen, self.settings.average_kimg)
 
-    def losses(self, part: Pass, domain: str) -> Iterator[Tensor]:
+    def losses(self, part: MicroBatch, domain: str) -> Iterator[Tensor]:
         gan, settings = self.generator, self.settings
         reals = self.reals(part, domain)
         redrawn = gan.render(gan.encode(reals, domain), domain)
-        loss = self.report(f"pixels/{domain}", F.mse_loss(redrawn, reals), part.share)
+        loss = self.record_loss(f"pixels/{domain}", F.mse_loss(redrawn, reals), part.share)
         for lpips in self.lpips:
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.in_bf16):
                 distance = lpips.to(self.device)(redrawn, reals).mean()
-            loss = loss + settings.lpips_weight * self.report(
+            loss = loss + settings.lpips_weight * self.record_loss(
                 f"lpips/{domain}", distance, part.share
             )
         yield loss
@@ -70,7 +70,7 @@ class EncoderModule(StageModule):
             fakes = gan.render(w, domain).clamp(-1, 1)
         # ‖E(G(w)) - w‖, over √w_dim so that one weight suits any model.
         error = (gan.encode(fakes, domain) - w).norm(dim=1).mean() / gan.w_dim**0.5
-        yield settings.latent_weight * self.report(f"latent/{domain}", error, part.share)
+        yield settings.latent_weight * self.record_loss(f"latent/{domain}", error, part.share)
 
     def configure_optimizers(self) -> list[torch.optim.Adam]:
         return [

@@ -25,7 +25,7 @@ from polymorph.runtime.randomness import normal, seeded, uniform
 from polymorph.training.datamodule import MultiDomainDataModule
 from polymorph.training.modules import assembly
 from polymorph.training.modules.augmentation import AdaptiveAugmentation
-from polymorph.training.modules.base import Pass, StageModule, update_average
+from polymorph.training.modules.base import MicroBatch, StageModule, update_average
 from polymorph.training.modules.colour import ColourConsistency, some_of
 
 GENERATOR, DISCRIMINATORS = 0, 1
@@ -82,60 +82,60 @@ class PolymorphicGANModule(StageModule):
             for domain in dict.fromkeys([parent, *self.domains])
         }
 
-    def train_on(self, passes: Sequence[Pass], batch_size: int) -> None:
+    def train_on(self, passes: Sequence[MicroBatch], batch_size: int) -> None:
         settings = self.settings
-        self.descend(GENERATOR, self.generator_losses(passes))
+        self.step_optimizer(GENERATOR, self.generator_losses(passes))
         if settings.path_weight and self.steps % settings.path_every == 0:
-            self.descend(GENERATOR, self.path_length_penalties(passes))
-        self.descend(DISCRIMINATORS, self.discriminator_losses(passes))
+            self.step_optimizer(GENERATOR, self.path_length_penalties(passes))
+        self.step_optimizer(DISCRIMINATORS, self.discriminator_losses(passes))
         if settings.r1_weight and self.steps % settings.r1_every == 0:
-            self.descend(DISCRIMINATORS, self.r1_penalties(passes))
+            self.step_optimizer(DISCRIMINATORS, self.r1_penalties(passes))
 
-        for domain, strength in self.augment.adapt(batch_size, self.mean_over_processes).items():
-            self.report(f"augment/{domain}", strength)
+        for domain, strength in self.augment.adapt(batch_size, self.all_reduce_mean).items():
+            self.record_loss(f"augment/{domain}", strength)
         seen = self.images + batch_size
         update_average(self.average, self.generator, batch_size, seen, settings.average_kimg)
 
-    def generator_losses(self, passes: Sequence[Pass]) -> Iterator[Tensor]:
+    def generator_losses(self, passes: Sequence[MicroBatch]) -> Iterator[Tensor]:
         """The non-saturating loss of each domain, from one pass of the core."""
         for part in passes:
             scene = self.random_scene(len(part))
             shared = _Detached(scene)
             for domain in self.domains:
                 fakes = self.generator.draw(shared.scene, domain)
-                loss = losses.non_saturating(self.judge(fakes, domain))
-                loss = self.report(f"generator/{domain}", loss, part.share)
+                loss = losses.non_saturating(self.discriminate(fakes, domain))
+                loss = self.record_loss(f"generator/{domain}", loss, part.share)
                 if self.colour and domain != self.generator.domains[0]:
                     with torch.no_grad():
                         twins = self.generator.draw(scene, self.generator.domains[0])
                     colour = self.colour(fakes, domain, twins)
-                    colour = self.report(f"colour/{domain}", colour, part.share)
+                    colour = self.record_loss(f"colour/{domain}", colour, part.share)
                     loss = loss + self.settings.colour_weight * colour
                 yield loss * self.weights[domain]
-            yield from shared.onward()
+            yield from shared.surrogate_loss()
 
-    def discriminator_losses(self, passes: Sequence[Pass]) -> Iterator[Tensor]:
+    def discriminator_losses(self, passes: Sequence[MicroBatch]) -> Iterator[Tensor]:
         for part in passes:
             with torch.no_grad():
                 scene = self.random_scene(len(part))
                 fakes = {domain: self.generator.draw(scene, domain) for domain in self.domains}
                 del scene
             for domain in self.domains:
-                real_logits = self.judge(self.reals(part, domain), domain)
+                real_logits = self.discriminate(self.reals(part, domain), domain)
                 self.augment.observe(domain, real_logits, part.share)
-                loss = losses.logistic(real_logits, self.judge(fakes[domain], domain))
-                yield self.report(f"discriminator/{domain}", loss, part.share)
+                loss = losses.logistic(real_logits, self.discriminate(fakes[domain], domain))
+                yield self.record_loss(f"discriminator/{domain}", loss, part.share)
 
-    def r1_penalties(self, passes: Sequence[Pass]) -> Iterator[Tensor]:
+    def r1_penalties(self, passes: Sequence[MicroBatch]) -> Iterator[Tensor]:
         for part in passes:
             for domain in self.domains:
                 reals = self.reals(part, domain).requires_grad_()
                 with gradient_penalty(), self._uncompiled():
-                    penalty = losses.r1(self.judge(reals, domain), reals)
-                penalty = self.report(f"r1/{domain}", penalty, part.share)
+                    penalty = losses.r1(self.discriminate(reals, domain), reals)
+                penalty = self.record_loss(f"r1/{domain}", penalty, part.share)
                 yield penalty * (self.settings.r1_weight * self.settings.r1_every)
 
-    def path_length_penalties(self, passes: Sequence[Pass]) -> Iterator[Tensor]:
+    def path_length_penalties(self, passes: Sequence[MicroBatch]) -> Iterator[Tensor]:
         """On half the batch, and on one domain, whose turn it is."""
         visits, index = divmod(self.steps // self.settings.path_every, len(self.domains))
         domain = self.domains[index]
@@ -153,10 +153,10 @@ class PolymorphicGANModule(StageModule):
             share = size / sum(sizes)
             mean += share * lengths.detach().mean()
             target = self.path_means[index].lerp(lengths.detach().mean(), rate)
-            penalty = self.report(f"path/{domain}", (lengths - target).square().mean(), share)
+            penalty = self.record_loss(f"path/{domain}", (lengths - target).square().mean(), share)
             weight = self.settings.path_weight * self.settings.path_every
             yield penalty * (weight * self.weights[domain])
-        self.path_means[index].lerp_(self.mean_over_processes(mean), rate)
+        self.path_means[index].lerp_(self.all_reduce_mean(mean), rate)
 
     def random_styles(self, count: int) -> Tensor:
         """`(B, num_ws, w_dim)`. With style mixing, the later layers take a second latent."""
@@ -171,7 +171,7 @@ class PolymorphicGANModule(StageModule):
         noise = self.generator.core.fresh_noise(count, self.rng)
         return self.generator.scene(self.random_styles(count), noise)
 
-    def judge(self, images: Tensor, domain: str) -> Tensor:
+    def discriminate(self, images: Tensor, domain: str) -> Tensor:
         logits: Tensor = self.discriminators(self.augment(images, domain, self.rng), domain)
         return logits
 
@@ -203,7 +203,7 @@ class PolymorphicGANModule(StageModule):
 
     def probe(self, images: int) -> None:
         self.rng, domain = torch.Generator(self.device), self.domains[-1]
-        self.judge(self.generator.draw(self.random_scene(images), domain), domain)
+        self.discriminate(self.generator.draw(self.random_scene(images), domain), domain)
 
     def model_file(self) -> ModelFile:
         for live, averaged in zip(self.generator.modules(), self.average.modules(), strict=True):
@@ -238,7 +238,7 @@ class _Detached:
         self._pairs.append((tensor, leaf))
         return leaf
 
-    def onward(self) -> Iterator[Tensor]:
+    def surrogate_loss(self) -> Iterator[Tensor]:
         """A loss that carries the gathered gradients on into the core, unless that is frozen."""
         terms = [(t * leaf.grad).sum().float() for t, leaf in self._pairs if leaf.grad is not None]
         if terms:

@@ -24,7 +24,7 @@ from polymorph.nets.discriminators.patch import DomainPatchDiscriminators
 from polymorph.nets.sensorium.style import VariationalEncoder
 from polymorph.runtime.randomness import normal, seeded, uniform
 from polymorph.training.datamodule import MultiDomainDataModule
-from polymorph.training.modules.base import Pass, StageModule, update_average
+from polymorph.training.modules.base import MicroBatch, StageModule, update_average
 
 GENERATOR, DISCRIMINATORS = 0, 1
 VGG_WEIGHTS = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1)
@@ -89,7 +89,7 @@ class SensoriumModule(StageModule):
             [] if settings.vgg == "none" else [VGGFeatures(settings.vgg, settings.vgg_layers)]
         )
 
-    def train_on(self, passes: Sequence[Pass], batch_size: int) -> None:
+    def train_on(self, passes: Sequence[MicroBatch], batch_size: int) -> None:
         """One batch of reconstructions serves both updates."""
         judged: list[tuple[str, Tensor, Tensor, float]] = []
 
@@ -100,15 +100,15 @@ class SensoriumModule(StageModule):
                     fakes, terms = self.reconstruct(reals, planes, domain)
                     judged.append((domain, reals, fakes.detach(), part.share))
                     yield torch.stack(
-                        [self.report(f"{k}/{domain}", v, part.share) for k, v in terms.items()]
+                        [self.record_loss(f"{k}/{domain}", v, part.share) for k, v in terms.items()]
                     ).sum()
 
-        self.descend(GENERATOR, generator_losses())
-        self.descend(DISCRIMINATORS, (self.discriminator_loss(*each) for each in judged))
+        self.step_optimizer(GENERATOR, generator_losses())
+        self.step_optimizer(DISCRIMINATORS, (self.discriminator_loss(*each) for each in judged))
         seen = self.images + batch_size
         update_average(self.average, self.generator, batch_size, seen, self.settings.average_kimg)
 
-    def conditioned(self, part: Pass, domain: str) -> tuple[Tensor, Tensor]:
+    def conditioned(self, part: MicroBatch, domain: str) -> tuple[Tensor, Tensor]:
         """Real images and their planes, flipped together."""
         pixels, channels = part.pixels[domain], self.dataset.channels
         if self.settings.mirror:
@@ -155,7 +155,7 @@ class SensoriumModule(StageModule):
         with self._autocast():
             scales = self.discriminators.of(domain).activations(torch.cat([reals, fakes]))
         loss = torch.stack([losses.hinge(*scale[-1].float().chunk(2)) for scale in scales]).mean()
-        return self.report(f"discriminator/{domain}", loss, share)
+        return self.record_loss(f"discriminator/{domain}", loss, share)
 
     def _autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, torch.bfloat16, self.in_bf16, cache_enabled=False)
@@ -179,7 +179,7 @@ class SensoriumModule(StageModule):
         self.rng, domain = torch.Generator(self.device), self.dataset.domains[0]
         pixels = self.dataset.train(domain).centred([0] * images).to(self.device)
         self.discriminators.eval()  # Spectral norm would take a step.
-        self.reconstruct(*self.conditioned(Pass({domain: pixels}, 1), domain), domain)
+        self.reconstruct(*self.conditioned(MicroBatch({domain: pixels}, 1), domain), domain)
         self.discriminators.train()
 
     @torch.no_grad()

@@ -15,7 +15,7 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 
 from polymorph.errors import PolymorphError, unknown
 from polymorph.runtime import hardware
-from polymorph.runtime.distributed import Team
+from polymorph.runtime.distributed import World
 from polymorph.runtime.progress import log
 
 _OURS = {
@@ -107,20 +107,20 @@ class Cluster:
             fabric.launch()
         except (MisconfigurationException, ValueError, RuntimeError) as error:
             raise PolymorphError(f"The trainer's devices cannot be used: {error}") from error
-        self.device, self.team = fabric.device, Team()
-        self.local_processes = max(1, self.team.size // layout.get("num_nodes", 1))
+        self.device, self.world = fabric.device, World()
+        self.local_processes = max(1, self.world.size // layout.get("num_nodes", 1))
         if precision == "auto":
-            all_have_bf16 = all(self.team.gather(hardware.has_bf16(self.device)))
+            all_have_bf16 = all(self.world.all_gather(hardware.has_bf16(self.device)))
             precision = "bf16-mixed" if all_have_bf16 else "32-true"
         self.options |= {**layout, "precision": precision}
-        self.options["strategy"] = "ddp" if self.team.size > 1 else "auto"
-        if self.team.rank > 0:
+        self.options["strategy"] = "ddp" if self.world.size > 1 else "auto"
+        if self.world.rank > 0:
             log.setLevel(logging.ERROR)
         if self.device.type == "cuda":
             self.options.setdefault("benchmark", not self.options.get("deterministic"))
 
     def describe(self) -> str:
-        processes = f"{self.team.size} process{'es' * (self.team.size > 1)}"
+        processes = f"{self.world.size} process{'es' * (self.world.size > 1)}"
         return f"{processes}, {hardware.describe(self.device)}"
 
     @property

@@ -11,7 +11,7 @@ from polymorph.apps.outputs import Output
 from polymorph.checkpoints.model_file import ModelFile
 from polymorph.config.settings import Settings
 from polymorph.errors import PolymorphError
-from polymorph.runtime.distributed import Team
+from polymorph.runtime.distributed import World
 from polymorph.runtime.progress import bar
 from polymorph.training.callbacks.curves import Curves, DivergedError
 from polymorph.training.modules.base import StageModule
@@ -89,11 +89,11 @@ class Saving(Callback):
         run: Run,
         stage: Stage,
         curves: Curves,
-        team: Team,
+        world: World,
         stop: StopRequest,
     ) -> None:
         self.settings, self.run, self.stage = settings, run, stage
-        self.curves, self.team, self.stop = curves, team, stop
+        self.curves, self.world, self.stop = curves, world, stop
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.stop.listen()
@@ -103,7 +103,7 @@ class Saving(Callback):
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         overdue = time.monotonic() - self._saved_at > 60 * self.settings.checkpoint_minutes
-        signal_number, is_overdue = self.team.maximum(self.stop.number, overdue)
+        signal_number, is_overdue = self.world.all_reduce_max(self.stop.number, overdue)
         # Metrics can take minutes, in which a scheduler would not wait for a save.
         intervals = (self.settings.checkpoint_kimg, self.settings.evaluation.every_kimg)
         scheduled = any(is_due(trainer, batch, every) for every in intervals)
@@ -142,5 +142,5 @@ class Saving(Callback):
                     "Free some disk space, and the same command continues."
                 ) from error
 
-        self.team.first(write)
+        self.world.on_rank_zero(write)
         self._saved_at, self._saved_steps = time.monotonic(), module_of(trainer).steps

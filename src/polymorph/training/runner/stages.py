@@ -45,8 +45,8 @@ def fit(settings: Settings) -> Path:
         settings = replace(settings, evaluation=evaluation)
     cluster = Cluster(settings.trainer)
     with ExitStack() as stack:
-        cluster.team.first(lambda: stack.enter_context(run.lock()))
-        plan = cluster.team.first(lambda: make_plan(settings, run))
+        cluster.world.on_rank_zero(lambda: stack.enter_context(run.lock()))
+        plan = cluster.world.on_rank_zero(lambda: make_plan(settings, run))
         if plan.finished:
             log.info(f"{run.folder} is already finished.")
             return run.model
@@ -71,7 +71,7 @@ def build_module(
 class _Training:
     def __init__(self, settings: Settings, cluster: Cluster, run: Run, plan: Plan) -> None:
         self.settings, self.cluster, self.run, self.plan = settings, cluster, run, plan
-        self.team, self.stop = cluster.team, StopRequest()
+        self.world, self.stop = cluster.world, StopRequest()
         self.evaluator: Evaluator | None = None
 
     def go(self) -> None:
@@ -81,7 +81,9 @@ class _Training:
             self._republish(first, resume)
             first, resume = first + 1, None
         if first == len(stages):
-            if self.settings.evaluation.every_kimg and not self.team.first(self.run.best.exists):
+            if self.settings.evaluation.every_kimg and not self.world.on_rank_zero(
+                self.run.best.exists
+            ):
                 file = ModelFile.read(self.run.model)  # The run died during its only metrics.
                 file.model.to(self.cluster.device)
                 measure(file, self._evaluator(), self.run)
@@ -92,7 +94,9 @@ class _Training:
             for index in range(first, len(stages)):
                 self._train(index, resume if index == first else None)
             # A signal may have come after the last step, during its save or its metrics.
-            if (number := self.team.maximum(self.stop.number)[0]) and self.run.model.exists():
+            if (
+                number := self.world.all_reduce_max(self.stop.number)[0]
+            ) and self.run.model.exists():
                 raise stopped(number, read_header(self.run.model).notes["kimg"], False)
         log.info(f"Finished. The model is {self.run.model}, and grids are in {self.run.samples}.")
 
@@ -105,18 +109,18 @@ class _Training:
         last = build_module(settings, dataset, settings.parent)
         size = memory.checkpoint_bytes(last)
         del last
-        self.team.first(lambda: self.run.check_space(size, settings.keep_checkpoints))
+        self.world.on_rank_zero(lambda: self.run.check_space(size, settings.keep_checkpoints))
         if settings.evaluation.every_kimg:
             self.evaluator = self._evaluator()
         if not settings.add_to:  # Otherwise the weights that edits and latents rest on are frozen.
-            self.team.first(self.run.keep_models)
-        self.team.first(lambda: self.plan.record.write(self.run.folder))
-        self.team.first(lambda: self.run.write_config(settings))
+            self.world.on_rank_zero(self.run.keep_models)
+        self.world.on_rank_zero(lambda: self.plan.record.write(self.run.folder))
+        self.world.on_rank_zero(lambda: self.run.write_config(settings))
 
     def _evaluator(self) -> Evaluator:
         with hardware.out_of_memory(LIGHTER_METRICS):
             evaluator = Evaluator(
-                self.plan.dataset, self.settings.evaluation, self.cluster.device, self.team
+                self.plan.dataset, self.settings.evaluation, self.cluster.device, self.world
             )
         evaluator.give_up = lambda: self.stop.number != 0
         return evaluator
@@ -141,7 +145,7 @@ class _Training:
                 module.load_state_dict(saved["state_dict"])
                 publish(self.run, self.plan.stages[index], snapshot(module, earlier))
 
-        self.team.first(write)
+        self.world.on_rank_zero(write)
 
     def _train(self, index: int, resume: Checkpoint | None) -> None:
         settings, stage = self.settings, self.plan.stages[index]
@@ -158,7 +162,7 @@ class _Training:
         callbacks: list[Callback] = [
             curves,
             Progress(stage, curves),
-            Saving(settings, self.run, stage, curves, self.team, self.stop),
+            Saving(settings, self.run, stage, curves, self.world, self.stop),
         ]
         if self.evaluator:
             is_last = index == len(self.plan.stages) - 1
@@ -180,23 +184,23 @@ class _Training:
         """A CPU's choice is recorded, since it must add up gradients the same way to continue."""
         settings, cluster, record = self.settings, self.cluster, self.plan.record
         batch = settings.data.batch_size
-        wanted, on_cpu = -(-batch // self.team.size), cluster.device.type == "cpu"
+        wanted, on_cpu = -(-batch // self.world.size), cluster.device.type == "cpu"
         key = f"{stage.name}, {wanted} images, {settings.model.memory_gb} GB"
         size = settings.model.images_per_pass or (on_cpu and record.images_per_pass.get(key))
         if not size:
             sharing = cluster.local_processes if on_cpu else 1
             with hardware.out_of_memory(_NARROWER):
                 fitting = memory.images_that_fit(module, wanted, cluster.device, sharing)
-            size = min(self.team.gather(fitting))
+            size = min(self.world.all_gather(fitting))
             if on_cpu:
                 record.images_per_pass[key] = size
-                self.team.first(lambda: record.write(self.run.folder))
+                self.world.on_rank_zero(lambda: record.write(self.run.folder))
         size = min(size, wanted)
         if size < wanted:
             log.info(f"{size} images per pass fit, so {-(-wanted // size)} passes make a step.")
         if isinstance(module, PolymorphicGANModule):
             usual = module.discriminators.spec.group
-            passes = {size, *(n % size or size for n in (wanted, max(1, batch // self.team.size)))}
+            passes = {size, *(n % size or size for n in (wanted, max(1, batch // self.world.size)))}
             if (group := min(deviation_group(n, usual) for n in passes)) < usual:
                 log.warning(f"The minibatch-deviation group shrinks from {usual} to {group}.")
         return size
