@@ -16,7 +16,7 @@ import torch
 from PIL import Image
 
 import polymorph
-from polymorph.config.settings import ModelSettings
+from polymorph.config.models import GANSettings
 from polymorph.models.polymorphic import PolymorphicGAN
 from polymorph.runtime.hardware import describe, pick_device
 from polymorph.training import MultiDomainDataModule, PolymorphicGANModule
@@ -65,7 +65,7 @@ def peer_networks(size, settings, half):
 
 @torch.no_grad()
 def sampling(half, compiled):
-    settings, batch = ModelSettings(channel_base=16384), 32 if ON_GPU else 4
+    settings, batch = GANSettings(channel_base=16384), 32 if ON_GPU else 4
     theirs = peer_networks(256, settings, half)[0].eval()
     ours = PolymorphicGAN(gan_spec(settings, ("a",), 256, 3)).to(args.device).eval()
     ours.core.activation_dtype = torch.bfloat16 if half else None
@@ -89,7 +89,7 @@ def sampling(half, compiled):
 def training(compiled):
     """The peer steps right after us. Steps 0, 4 and 1 hold both, one and no regulariser."""
     size, batch, base, most = (256, 32, 16384, 512) if ON_GPU else (64, 16, 4096, 128)
-    settings = ModelSettings(channel_base=base, channel_max=most, augment=False, compile=compiled)
+    settings = GANSettings(channel_base=base, channel_max=most, augment=False, compile=compiled)
     generator, critic = peer_networks(size, settings, ON_GPU)
     average = peer_networks(size, settings, ON_GPU)[0].requires_grad_(False)
     loss = peer_loss.StyleGAN2Loss(

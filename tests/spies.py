@@ -8,7 +8,10 @@ from pathlib import Path
 import torch
 from lightning import Callback
 from lightning.pytorch.loggers import Logger
+from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
+
+from polymorph.training import PolymorphicGANModule
 
 
 def option(name, **arguments):
@@ -88,3 +91,11 @@ class Notebook(Logger):
 
     def log_image(self, key, images, step):
         self.pictures.append((key, step))
+
+
+class Mine(PolymorphicGANModule):
+    def extra_losses(self, images, domain):
+        return {"dark": 100 * images.mean()}
+
+    def build_discriminator(self, domain):
+        return nn.Sequential(nn.Conv2d(3, 4, 4, 2), nn.Softplus(), nn.Conv2d(4, 1, 4, 2))

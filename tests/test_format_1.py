@@ -105,3 +105,8 @@ def test_a_run_on_plain_pictures_continues_though_they_would_now_be_read_otherwi
 def test_a_refusal_names_the_runs_own_config():
     options = ["--data.root", "dataset", "--out", "gan-run"]
     assert "--config gan-run/config.yaml" in refused("fit", "--config", "tiny", *options)
+
+
+def test_a_checkpoint_opens_as_its_model():
+    saved, model = map(polymorph.load, (max(Path("gan-run/checkpoints").iterdir()), "gan-run"))
+    torch.testing.assert_close(saved.state_dict(), model.state_dict(), rtol=0, atol=0)

@@ -20,7 +20,8 @@ def logistic(real_logits: Tensor, fake_logits: Tensor) -> Tensor:
 
 def r1(real_logits: Tensor, reals: Tensor) -> Tensor:
     """½ ‖∇ₓ D(x)‖² (Mescheder et al. 2018)."""
-    (gradient,) = torch.autograd.grad(real_logits.sum(), reals, create_graph=True)
+    total = real_logits.reshape(len(reals), -1).mean(dim=1).sum()  # Of patches, their mean.
+    (gradient,) = torch.autograd.grad(total, reals, create_graph=True)
     return gradient.square().sum(dim=(1, 2, 3)).mean() / 2
 
 

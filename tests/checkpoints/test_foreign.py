@@ -13,8 +13,7 @@ from torch import nn
 
 import polymorph
 from polymorph.checkpoints.foreign import import_stylegan2
-from polymorph.config.architecture import DiscriminatorSpec
-from polymorph.nets.discriminators.residual import Discriminator
+from polymorph.nets.discriminators.residual import ResidualDiscriminator, ResidualSpec
 
 FILES = REFERENCE / "checkpoints"
 
@@ -113,7 +112,7 @@ def as_rosinality(gan):
 @pytest.fixture
 def files(tmp_path):
     gan = random_gan(("a",), size=64, channels=1, z_dim=5, mapping_layers=3)
-    critic = shaken(Discriminator(DiscriminatorSpec((6, 5, 4, 4, 3), 1, group=2)))
+    critic = shaken(ResidualDiscriminator(ResidualSpec((6, 5, 4, 4, 3), 1, group=2)))
     (tmp_path / "nvidia").write_bytes(as_nvidia(gan, critic))
     torch.save(as_rosinality(gan), tmp_path / "zip")
     torch.save(as_rosinality(gan), tmp_path / "legacy", _use_new_zipfile_serialization=False)

@@ -75,3 +75,12 @@ def test_an_error_starts_its_own_line(monkeypatch):
 
     monkeypatch.setattr("polymorph.cli.cache.run_cache", fail)
     assert refused("cache").splitlines()[-1] == "error: 9 went wrong."
+
+
+def test_lists_grow_switches_need_no_value_and_numbers_may_be_negative():
+    words = "--data.domains no --data.domains+ 010 --data.domains+=[a,b] --model.mirror --seed -1e0"
+    printed = yaml.safe_load(cli("fit", *words.split(), "--print_config"))
+    assert printed["data"]["domains"] == ["no", "010", "a", "b"]
+    assert (printed["model"]["mirror"], printed["seed"]) == (True, -1)
+    printed = cli("fit", "--config", "scarce-sandals", "--data.domains+", "wolf", "--print_config")
+    assert yaml.safe_load(printed)["data"]["domains"][-1] == "wolf"

@@ -15,8 +15,7 @@ from helpers import cli, pixels, random_gan, refused, same_weights, shaken
 import polymorph
 from polymorph import losses
 from polymorph.apps.masks import mask_picture
-from polymorph.config.architecture import DiscriminatorSpec
-from polymorph.nets.discriminators.residual import Discriminator
+from polymorph.nets.discriminators.residual import ResidualDiscriminator, ResidualSpec
 from polymorph.ops.convolution import gradient_penalty
 from polymorph.training import MultiDomainDataModule
 from polymorph.training.runner.stages import build_module
@@ -49,7 +48,7 @@ def fit(config, pictures, out="run", *more):
 
 def test_pictures_and_second_derivatives_equal_the_cpus():
     gan = random_gan().double()
-    critic = shaken(Discriminator(DiscriminatorSpec(gan.spec.core.widths, 3))).double()
+    critic = shaken(ResidualDiscriminator(ResidualSpec(gan.spec.core.widths, 3))).double()
     ws, direction = torch.randn(4, gan.num_ws, gan.w_dim).double(), torch.randn(4, 3, 32, 32)
 
     def on(device):

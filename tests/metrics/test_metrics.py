@@ -7,7 +7,8 @@ from polymorph import PolymorphError
 from polymorph.images.sheets import to_bytes
 from polymorph.metrics import alignment, distances, neighbours
 from polymorph.metrics.judges import angle_error
-from polymorph.nets.backbones import pretrained
+from polymorph.nets.backbones import inception
+from polymorph.nets.backbones.features import feature_network
 
 
 def test_fid_and_kid_equal_torch_fidelitys_on_the_same_weights(monkeypatch, tmp_path):
@@ -19,10 +20,10 @@ def test_fid_and_kid_equal_torch_fidelitys_on_the_same_weights(monkeypatch, tmp_
         if weight.ndim == 4:
             torch.nn.init.kaiming_normal_(weight)
     torch.save(network.state_dict(), "seeded.pth")
-    monkeypatch.setattr(pretrained, "inception_weights", lambda: tmp_path / "seeded.pth")
+    monkeypatch.setattr(inception, "inception_weights", lambda: tmp_path / "seeded.pth")
 
     reals, fakes = torch.rand(8, 3, 32, 32) * 2 - 1, torch.randn(8, 3, 32, 32)  # Some beyond ±1.
-    features = pretrained.FeatureNetwork("inception", 0)
+    features = feature_network("inception", 0)
     ours = features(reals), features(fakes)
 
     class Images(torch.utils.data.TensorDataset):
@@ -56,16 +57,16 @@ def test_inception_weights_are_checked_and_never_substituted(monkeypatch, tmp_pa
     monkeypatch.setattr(torch.hub, "download_url_to_file", offline)
     monkeypatch.setenv("POLYMORPH_INCEPTION", str(tmp_path / "weights.pth"))
     with pytest.raises(PolymorphError, match=r"copy it to .*resnet18"):
-        pretrained.FeatureNetwork("inception", 0)
+        feature_network("inception", 0)
     torch.save({}, "weights.pth")
     with pytest.raises(PolymorphError, match="not the published"):
-        pretrained.FeatureNetwork("inception", 0)
+        feature_network("inception", 0)
 
 
 @pytest.mark.hub
 @pytest.mark.parametrize(("name", "width"), [("resnet18", 512), ("dinov2", 384)])
 def test_the_other_features_see_grey_as_colour(name, width):
-    network, grey = pretrained.FeatureNetwork(name, 56), torch.rand(2, 1, 32, 32)
+    network, grey = feature_network(name, 56), torch.rand(2, 1, 32, 32)
     assert network(grey).shape == (2, width)
     torch.testing.assert_close(
         network(grey), network(grey.expand(-1, 3, -1, -1)), atol=1e-3, rtol=1e-3
@@ -79,11 +80,11 @@ def test_lpips_equals_torchmetrics_on_the_same_vgg(monkeypatch):
     monkeypatch.setattr(
         lpips,
         "_get_tv_model_features",
-        lambda *a, **k: pretrained.timm_model("vgg16.tv_in1k").features,
+        lambda *a, **k: inception.timm_model("vgg16.tv_in1k").features,
     )
     a, b = torch.rand(2, 2, 3, 32, 32) * 2 - 1
     theirs = lpips._NoTrainLpips(net="vgg")(a, b).flatten()
-    torch.testing.assert_close(pretrained.LPIPS()(a, b), theirs, atol=1e-3, rtol=1e-2)
+    torch.testing.assert_close(inception.LPIPS()(a, b), theirs, atol=1e-3, rtol=1e-2)
 
 
 def test_frechet_distance_of_known_gaussians():
@@ -102,7 +103,7 @@ def test_nearest_equals_brute_force_across_blocks():
 def test_precision_recall_and_coverage_see_a_dropped_mode():
     near, far = torch.randn(400, 2), torch.randn(200, 2) + 50
     reals, fakes = torch.cat([near[:200], far]), torch.randn(400, 2)
-    precision, recall = neighbours.precision_recall(reals, fakes)
+    precision, recall = neighbours.precision(reals, fakes), neighbours.recall(reals, fakes)
     assert precision > 0.9
     assert recall == pytest.approx(0.5, abs=0.05)
     assert neighbours.coverage(reals, fakes) == pytest.approx(0.5, abs=0.05)

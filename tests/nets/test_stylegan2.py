@@ -4,8 +4,12 @@ import torch
 from helpers import shaken
 
 from polymorph import losses
-from polymorph.config.architecture import RESOLUTIONS, CoreSpec, DiscriminatorSpec, level_widths
-from polymorph.nets.discriminators.residual import Discriminator, deviation_group
+from polymorph.config.architecture import RESOLUTIONS, CoreSpec, level_widths
+from polymorph.nets.discriminators.residual import (
+    ResidualDiscriminator,
+    ResidualSpec,
+    deviation_group,
+)
 from polymorph.nets.stylegan2.core import Core
 from polymorph.nets.stylegan2.mapping import Mapping
 from polymorph.ops.convolution import gradient_penalty
@@ -16,7 +20,7 @@ def networks(channels=3, clamp=None, widths=(6, 5, 4, 3)):
     parts = (
         Mapping(spec),
         Core(spec),
-        Discriminator(DiscriminatorSpec(widths, channels, 2, 1, clamp)),
+        ResidualDiscriminator(ResidualSpec(widths, channels, 2, 1, clamp)),
     )
     return [shaken(part).double() for part in parts]
 
@@ -88,7 +92,7 @@ def test_bf16_stays_close_to_fp32():
 def test_the_first_three_layers_freeze():
     _, core, critic = networks()
     core.freeze(3)
-    critic.freeze(3)
+    critic.start_from(critic, frozen=3)
 
     def frozen(net, depth):
         names = (name for name, weight in net.named_parameters() if not weight.requires_grad)

@@ -363,3 +363,9 @@ def test_colour_pictures_join_a_grey_model():
     options = ["--data.root", "src", "--out", "run", "--evaluation.every_kimg", "0"]
     cli("fit", "--config", "tiny", "--add-to", "footwear", "--kimg", "0.004", *options)
     assert polymorph.load("run").sample([0]).images["bag"].shape == (1, 1, 32, 32)
+
+
+def test_another_discriminator_is_chosen_by_name_and_stored(dataset):
+    cli(*tiny(dataset, "run", "--model.discriminator", "patch", "--kimg", "0.004"))
+    assert type(polymorph.load_discriminators("run")["bottle"]).__name__ == "PatchDiscriminator"
+    assert "Did you mean 'patch'" in refused(*tiny(dataset, "new", "--model.discriminator", "pach"))

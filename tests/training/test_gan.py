@@ -9,7 +9,7 @@ from PIL import Image
 
 import polymorph
 from polymorph import losses
-from polymorph.config.settings import ModelSettings
+from polymorph.config.models import GANSettings
 from polymorph.runtime.randomness import stream
 from polymorph.training import MultiDomainDataModule, PolymorphicGANModule
 from polymorph.training.modules.augmentation import AdaptiveAugmentation
@@ -134,7 +134,7 @@ def test_accumulated_passes_give_the_whole_batchs_gradient(dataset):
             "pixels": {d: dataset.train(d).centred(range(5)) for d in dataset.domains},
             "size": 5,
         }
-        for loss in module.r1_penalties(list(module._passes(batch))):
+        for loss in module.r1_penalties(list(module.micro_batches(batch))):
             loss.backward()
         return [net.from_image.weight.grad for net in module.discriminators.nets]
 
@@ -169,7 +169,7 @@ def test_the_average_has_its_half_life():
 
 
 def test_augmentation_adapts_faster_in_a_scarce_domain_and_is_capped():
-    augment = AdaptiveAugmentation({"rich": 70_000, "scarce": 20, "hard": 20}, ModelSettings())
+    augment = AdaptiveAugmentation({"rich": 70_000, "scarce": 20, "hard": 20}, GANSettings())
     for _ in range(200):
         for domain, logit in (("rich", 1.0), ("scarce", 1.0), ("hard", -1.0)):
             augment.observe(domain, torch.full((4, 1), logit), 1)
@@ -187,5 +187,5 @@ def test_compiling_changes_no_result(dataset, monkeypatch):
         data = MultiDomainDataModule(dataset, ["house"], batch_size=4)
         module = PolymorphicGANModule(data, settings(compile=compiled, lr=1e-5))
         trainer(max_steps=1, enable_checkpointing=False).fit(module, data)
-        results.append(module._reported)
+        results.append(module._losses)
     torch.testing.assert_close(*results, atol=1e-3, rtol=1e-2)

@@ -15,6 +15,7 @@ from polymorph.checkpoints import earlier
 from polymorph.errors import PolymorphError
 from polymorph.images import sheets
 from polymorph.models.generator import Generator
+from polymorph.models.polymorphic import polymorphic
 from polymorph.runtime.randomness import normal, stream
 from polymorph.runtime.versioned import read_versioned
 
@@ -47,8 +48,7 @@ def find_directions(
     chosen = tuple(range(gan.num_ws)) if layers is None else tuple(sorted(set(layers)))
     if not chosen or chosen[0] < 0 or chosen[-1] >= gan.num_ws:
         raise PolymorphError(f"This model's layers are 0 to {gan.num_ws - 1}, not {list(chosen)}.")
-    if gan.spec.kind != "polymorphic":
-        raise PolymorphError(f"A {gan.spec.kind} baseline has no shared core to find edits in.")
+    gan = polymorphic(gan, "shared core to find edits in")
     readers = [conv for i, conv in enumerate(gan.core.convs) if i in chosen]
     readers += [layer for i, layer in enumerate(gan.core.to_images) if 2 * i + 1 in chosen]
     weights = torch.cat([reader.get_parameter("style.weight") for reader in readers])

@@ -12,7 +12,7 @@ from polymorph.errors import PolymorphError
 from polymorph.images import animation, sheets
 from polymorph.images.marks import Mark
 from polymorph.models.generator import Generator
-from polymorph.models.polymorphic import PolymorphicGAN
+from polymorph.models.polymorphic import polymorphic
 from polymorph.runtime import limits
 from polymorph.runtime.progress import track
 
@@ -29,8 +29,7 @@ def between(
     gan.index(source), gan.index(target)
     if source == target or t in (0, 1):
         return gan.render(w, target if t == 1 else source, morph=morph)
-    if not isinstance(gan, PolymorphicGAN):
-        raise PolymorphError(f"A {gan.spec.kind} baseline has no domain weights to interpolate.")
+    gan = polymorphic(gan, "domain weights to interpolate")
     scene, a, b = gan.scene(gan.styles(w)), gan.child(source), gan.child(target)
     if a is None or b is None:
         if morph is None:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from polymorph.errors import PolymorphError
 from polymorph.models.generator import Generator
-from polymorph.nets.backbones.pretrained import LPIPS
+from polymorph.nets.backbones.vgg import LPIPS
 from polymorph.runtime import limits
 from polymorph.runtime.progress import track
 

@@ -17,7 +17,7 @@ from polymorph.data.masks import PALETTE
 from polymorph.errors import PolymorphError
 from polymorph.images import sheets
 from polymorph.models.generator import Generator
-from polymorph.models.polymorphic import PolymorphicGAN
+from polymorph.models.polymorphic import polymorphic
 from polymorph.ops.warp import warp_labels
 
 
@@ -51,15 +51,10 @@ def overlay(image: Tensor, mask: Tensor) -> Image.Image:
     )
 
 
-def _check_morphs(gan: Generator) -> None:
-    if not isinstance(gan, PolymorphicGAN):
-        raise PolymorphError(f"A {gan.spec.kind} baseline has no morph maps to move masks with.")
-
-
 @torch.no_grad()
 def label(gan: Generator, labeller: Labeller, w: Tensor, nudges: Sequence[Nudge] = ()) -> Labelled:
     """The images of `w` with their masks. `nudges` move the children's masks, not their images."""
-    _check_morphs(gan)
+    polymorphic(gan, "morph maps to move masks with")
     scene, (parent, *children) = gan.scene(gan.styles(w)), gan.domains
     images = {domain: gan.draw(scene, domain).clamp(-1, 1) for domain in gan.domains}
     masks = {parent: labeller.label(scene, images[parent])}
@@ -96,7 +91,7 @@ def write_masks(
 
 def claim_masks(gan: Generator, out: str | Path, seeds: Sequence[int]) -> Output:
     """Masks of two labellers must not mix, so the folder may hold none."""
-    _check_morphs(gan)
+    polymorphic(gan, "morph maps to move masks with")
     output = Output("masks", out)
     if any(any((output.folder / domain / "masks").glob("*")) for domain in gan.domains):
         raise PolymorphError(f"{out} already holds masks. Choose another folder, or remove it.")

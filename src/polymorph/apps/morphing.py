@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from polymorph.errors import PolymorphError
 from polymorph.models.generator import Generator, Scene
-from polymorph.models.polymorphic import PolymorphicGAN
+from polymorph.models.polymorphic import polymorphic
 from polymorph.models.samples import Samples
 
 
@@ -61,8 +61,7 @@ def reshaped(gan: Generator, w: Tensor, reshape: Reshape) -> Samples:
     if reshape == Reshape():
         samples: Samples = gan(w)
         return samples
-    if not isinstance(gan, PolymorphicGAN):
-        raise PolymorphError(f"A {gan.spec.kind} baseline has no morph maps to change.")
+    gan = polymorphic(gan, "morph maps to change")
     scene = gan.scene(gan.styles(w))
     morphs = {domain: reshape.morph(gan, scene, domain) for domain in gan.domains}
     return Samples({d: gan.draw(scene, d, morph) for d, morph in morphs.items()}, morphs, w)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from polymorph.checkpoints import nvidia, rosinality
+from polymorph.checkpoints.checkpoint import is_checkpoint
 from polymorph.checkpoints.locate import locate
 from polymorph.checkpoints.model_file import ModelFile
 from polymorph.checkpoints.stylegan2 import StyleGAN2Weights
@@ -18,7 +19,11 @@ DEFAULT_DOMAIN = "parent"
 def read_any(name: str | Path) -> ModelFile:
     """One of our models by any of its names, or another program's file."""
     path = locate(name)
-    return ModelFile.read(path) if _is_safetensors(path) else import_stylegan2(path)
+    return (
+        ModelFile.read(path)
+        if _is_safetensors(path) or is_checkpoint(path)
+        else import_stylegan2(path)
+    )
 
 
 def import_stylegan2(path: str | Path, domain: str = DEFAULT_DOMAIN) -> ModelFile:
@@ -30,7 +35,7 @@ def import_stylegan2(path: str | Path, domain: str = DEFAULT_DOMAIN) -> ModelFil
     try:
         if _is_safetensors(path):
             raise PolymorphError("It is a safetensors file. Polymorph's own need no import.")
-        return _recognise(_read(path)).assemble(domain, path.stat().st_size)
+        file = _recognise(_read(path)).assemble(domain, path.stat().st_size)
     except PolymorphError as error:
         raise PolymorphError(f"{path} cannot be imported. {error}") from error
     except Exception as error:  # A damaged file can hold anything in any place.
@@ -38,6 +43,8 @@ def import_stylegan2(path: str | Path, domain: str = DEFAULT_DOMAIN) -> ModelFil
             f"{path} cannot be imported. It is damaged, or a variant of StyleGAN2 that is laid "
             f"out differently ({type(error).__name__}: {_brief(error)})."
         ) from error
+    file.model.file = path.resolve()
+    return file
 
 
 def _brief(error: Exception) -> str:

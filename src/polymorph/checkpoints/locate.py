@@ -67,6 +67,6 @@ def load_discriminators(
     """Each domain's discriminator, from images `(B, C, H, W)` to logits `(B, 1)`."""
     nets = ModelFile.read(locate(name)).discriminators
     if nets is None:
-        raise PolymorphError(f"{name} has no discriminators. A run's {MODEL_FILE} keeps them.")
+        raise PolymorphError(f"{name} has no discriminators. A run keeps the built-in ones.")
     nets.to(pick_device(device))
-    return {d: partial(nets, domain=d) if nets.shared else nets.of(d) for d in nets.domains}
+    return {d: partial(nets, domain=d) if nets.conditional else nets.of(d) for d in nets.domains}

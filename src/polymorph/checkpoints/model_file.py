@@ -2,138 +2,139 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from polymorph.config.architecture import DiscriminatorSpec, GANSpec, PatchSpec, SensoriumSpec
+from polymorph.checkpoints.checkpoint import is_checkpoint, read_checkpoint
+from polymorph.config.architecture import GANSpec, SensoriumSpec
+from polymorph.config.registry import KINDS, resolve
 from polymorph.errors import PolymorphError
 from polymorph.images.pictures import Crop
 from polymorph.images.reading import FIRST_READING, Reading
-from polymorph.models.baselines import ConditionalGAN, SeparateGANs
 from polymorph.models.generator import Generator
-from polymorph.models.polymorphic import PolymorphicGAN
 from polymorph.models.sensorium import Sensorium
-from polymorph.nets.discriminators.patch import DomainPatchDiscriminators
-from polymorph.nets.discriminators.residual import DomainDiscriminators
-from polymorph.runtime.files import check_domain_names, replacing
+from polymorph.nets.discriminators.base import Discriminators
+from polymorph.runtime.files import replacing
 from polymorph.runtime.versioned import read_versioned
 
 FORMAT = 1
 
 Model = Generator | Sensorium
-Discriminators = DomainDiscriminators | DomainPatchDiscriminators
 M = TypeVar("M", bound=nn.Module)
-
-_GENERATORS: dict[str, Callable[[GANSpec], Generator]] = {
-    "polymorphic": PolymorphicGAN,
-    "conditional": ConditionalGAN,
-    "separate": SeparateGANs,
-}
 
 
 def build_generator(spec: GANSpec) -> Generator:
-    return _GENERATORS[spec.kind](spec)
-
-
-@dataclass(frozen=True)
-class _DiscriminatorsHeader:
-    domains: tuple[str, ...]
-    shared: bool
-    residual: DiscriminatorSpec | None = None
-    patch: PatchSpec | None = None
-
-    def build(self) -> Discriminators:
-        check_domain_names(self.domains)
-        if self.patch:
-            return DomainPatchDiscriminators(self.patch, self.domains, self.shared)
-        if self.residual:
-            return DomainDiscriminators(self.residual, self.domains, self.shared)
-        raise PolymorphError("Its header describes no discriminator.")
+    path = KINDS[spec.kind].model if spec.kind in KINDS else None
+    if not path or not issubclass(model := resolve(path), Generator):
+        raise PolymorphError(f"Its gan.kind, {spec.kind!r}, is no kind of generator.")
+    generator: Generator = model(spec)
+    return generator
 
 
 @dataclass(frozen=True)
 class Header:
     gan: GANSpec | None = None
     sensorium: SensoriumSpec | None = None
-    discriminators: _DiscriminatorsHeader | None = None
+    discriminators: dict[str, Any] | None = None
     crop: Crop = "centre"
     origin: str | None = None  # The built-in dataset that it was trained on.
     notes: dict[str, float] = field(default_factory=dict)
     reading: Reading = FIRST_READING
 
+    def text(self) -> str:
+        return json.dumps({"format": FORMAT, **asdict(self)})
+
     def build(self) -> Model:
         if self.gan:
-            return build_generator(self.gan)
-        if self.sensorium:
-            return Sensorium(self.sensorium)
-        raise PolymorphError("Its header describes no model.")
+            model: Model = build_generator(self.gan)
+        elif self.sensorium:
+            model = Sensorium(self.sensorium)
+        else:
+            raise PolymorphError("Its header describes no model.")
+        model.crop, model.reading = self.crop, self.reading
+        return model
 
 
 @dataclass
 class ModelFile:
-    """A model, its discriminators if it has kept them, and figures such as its length in kimg."""
+    """A model, its discriminators if it has kept them, and figures such as its length in kimg.
+
+    A file names no code, so of a user's own discriminators it keeps only the first one's tensors.
+    """
 
     model: Model
     discriminators: Discriminators | None = None
     origin: str | None = None
     notes: dict[str, float] = field(default_factory=dict)
+    own_discriminator: dict[str, Tensor] = field(default_factory=dict)
+
+    def header(self) -> Header:
+        model, nets = self.model, self.discriminators.header() if self.discriminators else None
+        gan, sensorium = (model.spec, None) if isinstance(model, Generator) else (None, model.spec)
+        return Header(gan, sensorium, nets, model.crop, self.origin, self.notes, model.reading)
 
     def save(self, path: str | Path, half: bool = False) -> None:
         """`half` rounds the weights to 16 bits in the file. They load as 32 bits all the same."""
-        parts = nn.ModuleDict({"generator": self.model})
-        described = None
-        if (nets := self.discriminators) is not None:
-            parts["discriminators"] = nets
-            described = (
-                _DiscriminatorsHeader(nets.domains, nets.shared, residual=nets.spec)
-                if isinstance(nets, DomainDiscriminators)
-                else _DiscriminatorsHeader(nets.domains, nets.shared, patch=nets.spec)
+        header, tensors = self.header(), self.model.state_dict(prefix="generator.")
+        if self.discriminators and header.discriminators:
+            tensors |= self.discriminators.state_dict(prefix="discriminators.")
+        elif self.discriminators:
+            tensors |= self.discriminators.nets[0].state_dict(prefix="own_discriminator.")
+        options: dict[str, Any] = {"copy": True, "memory_format": torch.contiguous_format}
+        for name, t in tensors.items():
+            tensors[name] = t.to(
+                "cpu", torch.half if half and t.is_floating_point() else None, **options
             )
-        spec = self.model.spec
-        gan, sensorium = (spec, None) if isinstance(spec, GANSpec) else (None, spec)
-        crop, reading = self.model.crop, self.model.reading
-        header = Header(gan, sensorium, described, crop, self.origin, self.notes, reading)
-        metadata = {"polymorph": json.dumps({"format": FORMAT, **asdict(header)})}
-        dtype = torch.float16 if half else None
-        tensors = {name: t.to("cpu", dtype).contiguous() for name, t in parts.state_dict().items()}
         with replacing(Path(path)) as partial:
             partial.touch()
             mode = partial.stat().st_mode  # safetensors would leave the file to its owner alone.
             try:
-                save_file(tensors, partial, metadata)
+                save_file(tensors, partial, {"polymorph": header.text()})
             except SafetensorError as error:
                 raise OSError(str(error)) from error
             partial.chmod(mode)
 
     @staticmethod
     def read(path: Path, discriminators: bool = True) -> "ModelFile":
+        """From a model file or a checkpoint."""
         header = read_header(path)
-        with safe_open(path, "pt") as file:
+        state = read_checkpoint(path)["state_dict"] if is_checkpoint(path) else None
 
-            def part(prefix: str) -> dict[str, Tensor]:
+        def part(prefix: str) -> dict[str, Tensor]:
+            if state is not None:
+                prefix = prefix.replace("generator", "average")
+                return {n.removeprefix(prefix): t for n, t in state.items() if n.startswith(prefix)}
+            with safe_open(path, "pt") as file:
                 names = (name for name in file.keys() if name.startswith(prefix))  # noqa: SIM118
                 return {name.removeprefix(prefix): file.get_tensor(name) for name in names}
 
-            try:
-                loaded = ModelFile(filled(header.build, part("generator.")))
-                if discriminators and header.discriminators:
-                    build = header.discriminators.build
-                    loaded.discriminators = filled(build, part("discriminators."))
-            except PolymorphError as error:
-                raise PolymorphError(f"{path} is damaged. {error}") from error
-        loaded.model.crop, loaded.model.reading = header.crop, header.reading
-        loaded.origin, loaded.notes = header.origin, header.notes
-        loaded.model.file = path.resolve()
+        try:
+            model = filled(header.build, part("generator."))
+            loaded = ModelFile(model, None, header.origin, header.notes)
+            if discriminators and (nets := header.discriminators):
+                build = Discriminators.from_header
+                loaded.discriminators = filled(lambda: build(nets), part("discriminators."))
+        except PolymorphError as error:
+            raise PolymorphError(f"{path} is damaged. {error}") from error
+        loaded.own_discriminator = part("own_discriminator.") if discriminators else {}
+        model.file = path.resolve()
         return loaded
 
 
 def read_header(path: Path) -> Header:
+    if is_checkpoint(path):
+        if text := read_checkpoint(path)["polymorph"].get("model"):
+            return read_versioned(Header, text, FORMAT, path)
+        stage = "parent" if path.name.startswith("1-parent") else "model"
+        if not (model := path.resolve().parents[1] / f"{stage}.safetensors").is_file():
+            raise PolymorphError(f"{path} is from 0.1.0, so it opens only inside its run's folder.")
+        return replace(read_header(model), notes={})
     try:
         with safe_open(path, "pt") as file:
             text = (file.metadata() or {}).get("polymorph")

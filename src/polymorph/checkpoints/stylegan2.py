@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 from polymorph.checkpoints.model_file import ModelFile, filled
-from polymorph.config.architecture import CoreSpec, DiscriminatorSpec, GANSpec
+from polymorph.config.architecture import CoreSpec, GANSpec
 from polymorph.errors import PolymorphError
 from polymorph.models.polymorphic import PolymorphicGAN
-from polymorph.nets.discriminators.residual import DomainDiscriminators
+from polymorph.nets.discriminators.base import Discriminators
+from polymorph.nets.discriminators.residual import ResidualDiscriminator, ResidualSpec
 
 
 @dataclass
@@ -42,7 +43,7 @@ class StyleGAN2Weights:
             model.mapping.measure_mean()
         return ModelFile(model, self._discriminators(domain, core) if self.discriminator else None)
 
-    def _discriminators(self, domain: str, core: CoreSpec) -> DomainDiscriminators:
+    def _discriminators(self, domain: str, core: CoreSpec) -> Discriminators:
         d = self.discriminator
         last = d["conv.weight"]
         widths = (len(last), *(len(w) for w in _numbered(d, "blocks.{}.first.weight")[::-1]))
@@ -51,11 +52,8 @@ class StyleGAN2Weights:
         deviations = last.shape[1] - len(last)
         if deviations < 1 or len(last) % deviations:
             raise PolymorphError("Its discriminator has no minibatch deviation.")
-        spec = DiscriminatorSpec(
-            widths, core.channels, self.group, deviations, self.discriminator_clamp
-        )
-        weights = {f"nets.0.{name}": tensor for name, tensor in d.items()}
-        return filled(lambda: DomainDiscriminators(spec, (domain,), shared=False), weights)
+        spec = ResidualSpec(widths, core.channels, self.group, deviations, self.discriminator_clamp)
+        return Discriminators((domain,), [filled(lambda: ResidualDiscriminator(spec), d)])
 
 
 def _numbered(weights: dict[str, Tensor], pattern: str) -> list[Tensor]:

@@ -27,11 +27,11 @@ def run_compare(argv: Sequence[str]) -> None:
 
     from polymorph.apps.outputs import Output
     from polymorph.evaluation import comparison
-    from polymorph.evaluation.report import CRITERIA
+    from polymorph.evaluation.report import METRICS
 
-    metrics = args.metrics.split(",") if args.metrics else list(CRITERIA)
-    for metric in set(metrics) - set(CRITERIA):
-        raise unknown("metric", metric, CRITERIA)
+    metrics = args.metrics.split(",") if args.metrics else list(METRICS)
+    for metric in set(metrics) - set(METRICS):
+        raise unknown("metric", metric, METRICS)
     output = Output("compare", args.out)
     output.claim(["table.md", "table.csv", "grid.png"])
     methods = comparison.compare(args.runs, args.root, args.device)

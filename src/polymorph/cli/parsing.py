@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from polymorph.cli.main import COMMANDS
 from polymorph.errors import PolymorphError, unknown
@@ -18,28 +18,44 @@ if TYPE_CHECKING:
 
 
 class Parser(argparse.ArgumentParser):
+    """Splits the words of every command. Settings stay text, until `read_settings` types them.
+
+    jsonargparse types them there. It cannot split the words, since it reads a domain called `no`
+    as false, and needs `model.kind` before it knows the other options.
+    """
+
     def __init__(self, command: str) -> None:
         super().__init__(
             f"polymorph {command}", description=COMMANDS[command][1], allow_abbrev=False
         )
-        # So that `--nudge 0.5,0.5,0,-0.1` and `--strength -1e-2` are values, not options.
-        self._negative_number_matcher = re.compile(r"^-\.?\d")
 
     def error(self, message: str) -> NoReturn:
+        message = re.sub(r"argument (\S+): expected one argument", r"\1 needs a value", message)
         raise PolymorphError(f"{message}. See: {self.prog} --help")
 
-    def read(self, argv: Sequence[str]) -> argparse.Namespace:
+    def read(self, argv: Sequence[str], settings: tuple[str, ...] = ()) -> argparse.Namespace:
+        """Other options that start with one of `settings` come back in `settings`, by name."""
+        own = re.findall(r"--[\w.-]+", self.format_usage())
+        words: list[str] = []
+        found: dict[str, str] = {}
         for word in argv:
             option = word.partition("=")[0]
-            if (
-                option.startswith("--")
-                and option != "--"
-                and option not in self._option_string_actions
-            ):
-                raise unknown(
-                    "option", option, (o for o in self._option_string_actions if o[1] == "-")
-                )
-        return self.parse_intermixed_args(argv)
+            if option.startswith("--") and option not in (*own, *found, "--", "--help"):
+                if not option[2:].startswith(settings):
+                    raise unknown("option", option, own)
+                found[option] = option[2:]
+            if re.match(r"-\.?\d", word) and re.fullmatch(r"--[^=]+", (words or [""])[-1]):
+                words[-1] += f"={word}"  # argparse would take -1e-2 for an option.
+            else:
+                words.append(word)
+        for option, name in found.items():
+            switch = name.startswith("trainer.") or _is_switch(name)
+            value: dict[str, Any] = {"nargs": "?", "const": "true"} if switch else {}
+            self.add_argument(option, dest=option, action="append", help=argparse.SUPPRESS, **value)
+        args = self.parse_intermixed_args(words)
+        given = {name: getattr(args, option) for option, name in found.items()}
+        args.settings = {k: v if k.endswith("+") else v[-1] for k, v in given.items() if v}
+        return args
 
     def add_model(self) -> None:
         self.add_argument(
@@ -69,6 +85,12 @@ class Parser(argparse.ArgumentParser):
             metavar="X,Y,DX,DY[,RADIUS]",
             help="add a Gaussian offset to the morph maps, at X,Y from 0 to 1",
         )
+
+
+def _is_switch(name: str) -> bool:
+    from polymorph.config.presets import KEYS
+
+    return KEYS.get(name.replace("-", "_")) is bool
 
 
 def numbers(text: str) -> Sequence[int]:

@@ -5,11 +5,10 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
-from polymorph.cli.fit import split_options
 from polymorph.cli.parsing import Parser, announce_device, count, positive, say
-from polymorph.config.settings import Features
+from polymorph.config.registry import FEATURES
 
 if TYPE_CHECKING:
     from polymorph.evaluation.report import Report
@@ -35,7 +34,7 @@ def run_test(argv: Sequence[str]) -> None:
     add("--samples", type=positive, help="per domain (default: the config's)")
     add(
         "--features",
-        choices=get_args(Features),
+        choices=FEATURES,
         help="only inception gives FID (default: the config's)",
     )
     add("--feature-size", type=positive, help="the size at which resnet18 or dinov2 sees images")
@@ -57,17 +56,12 @@ def run_test(argv: Sequence[str]) -> None:
     parser.epilog = (
         "Also takes fit's --evaluation.NAME and --trainer.NAME, such as --trainer.devices 2."
     )
-    words, passed_on = list(argv), []
-    while at := [i for i, w in enumerate(words) if w.startswith(("--trainer.", "--evaluation."))]:
-        end = at[0] + (1 if "=" in words[at[0]] else 2)
-        passed_on += words[at[0] : end]
-        del words[at[0] : end]
-    args = parser.read(words)
+    args = parser.read(argv, settings=("trainer.", "evaluation."))
     if not (args.model or args.config):
         parser.error("name a model, or the --config that trained it")
     if args.json and args.json == args.picture:
         parser.error("--json and --picture name the same file")
-    _test(args, split_options(passed_on)[1])
+    _test(args, args.settings)
 
 
 def _test(args: argparse.Namespace, options: dict[str, Any]) -> None:
@@ -93,9 +87,10 @@ def _test(args: argparse.Namespace, options: dict[str, Any]) -> None:
         k.removeprefix("trainer."): v for k, v in options.items() if k.startswith("trainer.")
     }
     if trainer or os.environ.get("WORLD_SIZE", os.environ.get("SLURM_STEP_NUM_TASKS", "1")) != "1":
-        from polymorph.training.runner.cluster import Cluster
+        from polymorph.training.runner.cluster import Cluster, quiet_lightning
 
-        cluster = Cluster({"accelerator": device, **trainer})
+        with quiet_lightning():
+            cluster = Cluster({"accelerator": device, **trainer})
         world, device = cluster.world, cluster.device
         if world.rank == 0:
             say(f"Running on {cluster.describe()}.")

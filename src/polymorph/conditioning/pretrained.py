@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from polymorph.conditioning.extractor import Extractor, Map, Size, left_right_pairs
 from polymorph.config.architecture import Plane
 from polymorph.errors import PolymorphError
-from polymorph.nets.backbones.pretrained import fetching, import_transformers
+from polymorph.nets.backbones.hub import fetching, import_transformers
 from polymorph.runtime.hardware import pick_device
 
 

@@ -8,8 +8,6 @@ from polymorph.runtime.files import check_domain_names
 
 RESOLUTIONS = (32, 64, 128, 256, 512, 1024)
 
-Kind = Literal["polymorphic", "conditional", "separate"]
-
 
 def check_resolution(size: int) -> None:
     if size not in RESOLUTIONS:
@@ -50,22 +48,6 @@ class CoreSpec:
 
 
 @dataclass(frozen=True)
-class DiscriminatorSpec:
-    """A StyleGAN2 discriminator. `widths` run from the 4 px level up."""
-
-    widths: tuple[int, ...]
-    channels: int
-    group: int = 4  # Images that share one minibatch deviation.
-    deviation_channels: int = 1
-    clamp: float | None = None
-
-    def __post_init__(self) -> None:
-        check_resolution(2 << len(self.widths))
-        if self.group < 1:
-            raise PolymorphError("The minibatch-deviation group must hold at least one image.")
-
-
-@dataclass(frozen=True)
 class MorphSpec:
     """MorphNet (appendix A.2): the map's size in pixels, the layers' width, and η."""
 
@@ -98,7 +80,7 @@ class RendererSpec:
 class GANSpec:
     """A generator of several domains, parent first."""
 
-    kind: Kind
+    kind: str
     domains: tuple[str, ...]
     core: CoreSpec
     morph: MorphSpec | None = None
@@ -165,16 +147,3 @@ class SensoriumSpec:
         check_resolution(self.resolution)
         if self.channels not in (1, 3) or not self.conditioning or not 4 <= len(self.widths) <= 6:
             raise PolymorphError("Sensorium needs 1 or 3 channels, conditioning and 4 to 6 levels.")
-
-
-@dataclass(frozen=True)
-class PatchSpec:
-    """Sensorium's multi-scale patch discriminator."""
-
-    channels: int
-    widths: tuple[int, ...]
-    scales: int = 2
-
-    def __post_init__(self) -> None:
-        if not (1 <= self.scales <= 4 and 2 <= len(self.widths) <= 6):
-            raise PolymorphError("A patch discriminator has 1 to 4 scales and 2 to 6 layers.")

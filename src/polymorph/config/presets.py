@@ -1,21 +1,25 @@
 """Config files: finding presets, and reading YAML as its writer meant it."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, is_dataclass, replace
+from dataclasses import asdict, fields, replace
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any
 
 import yaml
-from jsonargparse import ArgumentError, ArgumentParser, Namespace
+from jsonargparse import ArgumentError, ArgumentParser
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import YAMLError
 
-from polymorph.config.settings import SENSORIUM_LR, Settings, unused_settings
+from polymorph.config.fields import Section
+from polymorph.config.models import ModelSettings
+from polymorph.config.registry import KINDS, kind_of
+from polymorph.config.settings import DataSettings, EvaluationSettings, Settings
 from polymorph.errors import PolymorphError, unknown
 
 _PACKAGE = Path(__file__).parents[1]
@@ -39,15 +43,18 @@ def find_config(name: str | Path) -> Path:
     return found
 
 
-def _types(kind: type = Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, inner in get_type_hints(kind).items():
-        if is_dataclass(inner) and isinstance(inner, type):
-            yield from _types(inner, f"{prefix}{name}.")
-        else:
-            yield prefix + name, inner
+def _types(section: type[Section]) -> dict[str, Any]:
+    return {section.prefix + each.name: each.type for each in fields(section)}
 
 
-KEYS = dict(_types())
+_SECTIONS = {"data": DataSettings, "evaluation": EvaluationSettings}
+_KINDS = list(dict.fromkeys(kind.settings for kind in KINDS.values()))
+KEYS = {
+    key: kind
+    for section in (Settings, *_SECTIONS.values(), *_KINDS)
+    for key, kind in _types(section).items()
+    if key not in ("data", "model", "evaluation", "trainer")
+}
 
 
 def _as_text(text: str | bytes, where: str) -> Any:
@@ -79,42 +86,61 @@ def _flatten(values: Any, where: str, prefix: str = "") -> Iterator[tuple[str, A
 def _check(key: str, where: str) -> str:
     if key.startswith(("trainer.", "data.limit.")):
         return key
-    if key.replace("-", "_") not in KEYS:
+    if (name := key.replace("-", "_")).removesuffix("+") not in KEYS:
         # The same name in another section is a likelier meaning than a similar one.
         moved = [k for k in KEYS if k.rpartition(".")[2] == key.rpartition(".")[2]]
-        raise unknown("setting", key, moved if len(moved) == 1 else KEYS, where)
-    return key.replace("-", "_")
+        raise unknown("setting", key, moved if len(moved) == 1 else KEYS, where.strip())
+    return name
 
 
 def read_settings(
     configs: Sequence[str | Path] = (), options: Mapping[str, Any] | None = None
 ) -> Settings:
-    """Stack config files, later over earlier, and then `options` such as `{"model.lr": 0.001}`."""
+    """Stack config files, later over earlier, and then `options` such as `{"model.lr": 0.001}`.
+
+    A key that ends in `+` adds to a list.
+    """
+    paths = [find_config(name) for name in configs]
+    layers = [
+        (f" in {path}", dict(_flatten(_as_text(path.read_bytes(), str(path)) or {}, str(path))))
+        for path in paths
+    ]
     values: dict[str, Any] = {}
     asked: dict[str, str] = {}  # Where each setting was chosen.
-    paths = [find_config(name) for name in configs]
-    for path in paths:
-        lines = _flatten(_as_text(path.read_bytes(), str(path)) or {}, str(path))
-        given = {_check(key, f"in {path}"): value for key, value in lines}
-        values |= given
-        # A config that 0.1.0 printed, as a run's is, lists the settings of both models.
-        if not all(f"model.{name}" in given for name in ("morph", "style_dim", "lpips_weight")):
-            asked |= dict.fromkeys(given, f" in {path}")
-    for key, value in (options or {}).items():
-        values[_check(key, "")], asked[_check(key, "")] = value, ""
+    for where, layer in (*layers, ("", options or {})):
+        for key, value in layer.items():
+            key = _check(key, where)
+            if (name := key.removesuffix("+")) in _COLLECTIONS:
+                value = _collection(name, value)
+                if key != name and isinstance(value, list):
+                    added = (item for each in value for item in _collection(name, str(each)) or ())
+                    key, value = name, [*(values.get(name) or ()), *added]
+            values[key] = value
+            # A config that 0.1.0 printed, as a run's is, lists the settings of every kind.
+            if not {"model.morph", "model.style_dim", "model.lpips_weight"} <= layer.keys():
+                asked[key] = where
     if paths and values.get("out") in _NULLS:
         values["out"] = "runs/" + "-".join(path.stem for path in paths)
-    if values.get("model.kind") == "sensorium":
-        values.setdefault("model.lr", SENSORIUM_LR)
-    settings = _parse(values)
-    for name in unused_settings(kind := settings.model.kind):
-        if (key := f"model.{name}") in asked:
-            owner = "Polymorphic-GAN" if kind == "sensorium" else "Sensorium"
+
+    kind = kind_of(name := str(values.get("model.kind", "polymorphic")))
+    for key in [k for k in values if k.startswith("model.") and k not in _types(kind.settings)]:
+        owner = next((each for each in KINDS.values() if key in _types(each.settings)), kind)
+        # Encoders may stack on their model's own config.
+        if key in asked and not (asked[key] and owner.paper == kind.paper):
             raise PolymorphError(
-                f"{key}{asked[key]} is a setting of {owner}, but model.kind is {kind}. Leave it "
-                "out, or start from a preset of that model."
+                f"{key}{asked[key]} is a setting of {owner.paper}, and not of model.kind {name}. "
+                "Leave it out, or start from a preset of that model."
             )
-    return settings
+        del values[key]
+    return _parse(values, kind.settings)
+
+
+def _collection(key: str, value: Any) -> Any:
+    if value in _NULLS:
+        return _COLLECTIONS[key]
+    if isinstance(value, str):
+        return _as_text(value if value[0] in "[{" else f"[{value}]", key)
+    return list(value) if isinstance(value, tuple) else value
 
 
 def _whole(value: Any) -> Any:
@@ -125,27 +151,18 @@ def _whole(value: Any) -> Any:
     return value
 
 
-def _parse(values: dict[str, Any]) -> Settings:
+def _parse(values: dict[str, Any], model: type[ModelSettings]) -> Settings:
     def take(prefix: str) -> dict[str, Any]:
         return {k.removeprefix(prefix): values.pop(k) for k in list(values) if k.startswith(prefix)}
 
-    trainer, limits = take("trainer."), take("data.limit.")
+    trainer, more = take("trainer."), take("data.limit.")
     paths = {key: values.pop(key) for key in _PATHS if key in values}
-    for key, empty in _COLLECTIONS.items():
-        if values.get(key) in _NULLS:
-            values[key] = empty
-        elif isinstance(text := values[key], str):
-            values[key] = _as_text(text if text[0] in "[{" else f"[{text}]", key)
-    if limits and isinstance(values["data.limit"], dict):
-        values["data.limit"] = values["data.limit"] | limits
-    if isinstance(values["data.limit"], dict):
-        values["data.limit"] = {name: _whole(n) for name, n in values["data.limit"].items()}
-    values |= {
-        key: _whole(value) for key, value in values.items() if KEYS[key] in (int, int | None)
-    }
+    if isinstance(limits := values.get("data.limit", {}), dict):
+        values["data.limit"] = {name: _whole(count) for name, count in (limits | more).items()}
+    values |= {k: _whole(v) for k, v in values.items() if KEYS.get(k) in (int, int | None)}
     arguments = [f"--{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in values.items()]
     try:
-        parsed = _parser().parse_args(arguments)
+        parsed = _parser([model]).parse_args(arguments)
     except ArgumentError as error:
         raise PolymorphError(_short(error)) from error
     for key, value in paths.items():
@@ -154,41 +171,42 @@ def _parse(values: dict[str, Any]) -> Settings:
         parsed[key] = None if value in _NULLS else str(value)
     if parsed.data.domains:  # jsonargparse would read the text "null" as None.
         parsed.data.domains = [unicodedata.normalize("NFC", str(d)) for d in values["data.domains"]]
-    parsed.trainer = trainer
-    settings: Settings = _build(Settings, parsed)
-    return settings
+    sections: Any = {
+        k: each(**vars(parsed[k])) for k, each in (_SECTIONS | {"model": model}).items()
+    }
+    return Settings(**vars(parsed) | sections | {"trainer": trainer})
 
 
-def _parser(**options: Any) -> ArgumentParser:
+def _parser(models: Sequence[type[ModelSettings]], **options: Any) -> ArgumentParser:
     parser = ArgumentParser(exit_on_error=False, **options)
-    parser.add_class_arguments(Settings)
+    parser.add_class_arguments(Settings, skip={"model"})
+    listed: set[str] = set()
+    for model in models:
+        group = parser.add_argument_group((model.__doc__ or "").partition("\n")[0].rstrip("."))
+        helps = dict(re.findall(r"^ +(\w+): (.*)", model.__doc__ or "", re.MULTILINE))
+        for each in (each for each in fields(model) if each.name not in listed):
+            described: Any = {
+                "type": each.type,
+                "default": each.default,
+                "help": helps.get(each.name),
+            }
+            group.add_argument(f"--model.{each.name}", **described)
+            listed.add(each.name)
     return parser
 
 
 def help_text(command: str, summary: str) -> str:
     usage = f"{command} --config FILE [--config OVERLAY] [--print_config] [--NAME VALUE ...]"
-    presets = ", ".join(path.name for path in sorted(PRESETS.glob("*.yaml")))
-    parser = _parser(usage=usage, description=summary, epilog=f"Presets: {presets}")
+    presets = "Presets: " + ", ".join(path.name for path in sorted(PRESETS.glob("*.yaml")))
+    parser = _parser([ModelSettings, *_KINDS], usage=usage, description=summary, epilog=presets)
     return parser.format_help()
 
 
 def to_yaml(settings: Settings) -> str:
     """A config that gives these settings. Trainer options that are objects are only named."""
     plain = asdict(replace(settings, trainer={})) | {"trainer": settings.trainer}
-    for name in unused_settings(settings.model.kind):
-        del plain["model"][name]
     plain = json.loads(json.dumps(plain, default=lambda value: type(value).__name__))
     return yaml.safe_dump(plain, sort_keys=False, allow_unicode=True)
-
-
-def _build(kind: Any, values: Namespace) -> Any:
-    hints = get_type_hints(kind)
-    return kind(
-        **{
-            name: _build(hint, values[name]) if is_dataclass(hint) else values[name]
-            for name, hint in hints.items()
-        }
-    )
 
 
 def _short(error: ArgumentError) -> str:

@@ -249,7 +249,11 @@ def _shown(address: str) -> str:
 
 
 def _list_shard(address: str, stack: ExitStack) -> Iterator[Entry]:
-    """The files of a tar, as if it were a folder."""
+    """The files of a tar, as if it were a folder.
+
+    webdataset's reader only streams, so could neither pair `images/` with `masks/` nor look at the
+    files twice, and it takes a shard that is cut short for a whole one.
+    """
     remote, shown = "://" in address, _shown(address)
     try:
         path = _download(address, shown, stack) if remote else Path(address).expanduser()

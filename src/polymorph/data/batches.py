@@ -43,7 +43,6 @@ def draw(dataset: Dataset, domain: str, positions: Sequence[int], seed: int) -> 
 def batches(
     dataset: Dataset,
     size: int,
-    *,
     seed: int = 0,
     start: int = 0,
     rank: int = 0,

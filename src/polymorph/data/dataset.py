@@ -91,7 +91,7 @@ def crop(item: Tensor, size: int, position: float) -> Tensor:
 
 
 def _png_places(path: Path) -> Iterator[tuple[int, int]]:
-    """Walk the headers of a ustar file, ten times as fast as `tarfile` would."""
+    """Walk a ustar file's headers: webdataset has no index, and `tarfile` is ten times slower."""
     with path.open("rb", buffering=0) as tar:
         offset = 0
         while (header := tar.read(512)).strip(b"\0"):
@@ -110,7 +110,8 @@ def _damaged(path: Path, reason: str) -> PolymorphError:
 class Dataset:
     """A prepared dataset, with its domains parent first: as given, or else the largest first.
 
-    `limits` keeps only so many training images of a domain, for low-data experiments.
+    `limits` keeps only so many training images of a domain, for low-data experiments. With a
+    `manifest`, the folder is not opened until a picture is read.
     """
 
     def __init__(
@@ -118,9 +119,10 @@ class Dataset:
         folder: str | Path,
         domains: Sequence[str] | None = None,
         limits: Mapping[str, int] | None = None,
+        manifest: Manifest | None = None,
     ) -> None:
         self.folder, self.limits = Path(folder), dict(limits or {})
-        self.manifest = manifest = Manifest.read(self.folder)
+        self.manifest = manifest = manifest or Manifest.read(self.folder)
         self.size, self.channels = manifest.size, manifest.channels
         for name in (*(domains or ()), *self.limits):
             if name not in manifest.counts:
@@ -152,7 +154,7 @@ class Dataset:
         return self._splits[domain, "val"]
 
     def with_domains(self, domains: Sequence[str]) -> "Dataset":
-        return Dataset(self.folder, domains, self.limits)
+        return Dataset(self.folder, domains, self.limits, self.manifest)
 
     def summary(self) -> dict[str, str]:
         """The size and hash of each split of each domain, as a run records them."""

@@ -17,7 +17,7 @@ from polymorph.checkpoints.locate import load, locate
 from polymorph.checkpoints.model_file import read_header
 from polymorph.checkpoints.record import Record
 from polymorph.errors import PolymorphError
-from polymorph.evaluation.report import CRITERIA, Report, shown
+from polymorph.evaluation.report import METRICS, Report, shown
 from polymorph.evaluation.subject import data_of, run_of, settings_of
 from polymorph.evaluation.testing import REPORT, evaluate, keep
 from polymorph.images import sheets
@@ -122,7 +122,7 @@ def _name(path: str, seeds: int) -> str:
     return name if seeds == 1 else f"{common or name} ({seeds} seeds)"
 
 
-def table(methods: Sequence[Method], metrics: Sequence[str] = tuple(CRITERIA)) -> Table:
+def table(methods: Sequence[Method], metrics: Sequence[str] = tuple(METRICS)) -> Table:
     """A block for each criterion, with the mean and standard deviation over seeds.
 
     The last column averages only the domains that every method draws.
@@ -147,8 +147,8 @@ def table(methods: Sequence[Method], metrics: Sequence[str] = tuple(CRITERIA)) -
 def _labels(protocol: dict[str, Any]) -> dict[str, str]:
     """A sub-row such as "  unmoved" takes its heading, since blocks lie between them here."""
     labels, heading = {}, ""
-    for metric, (template, _) in CRITERIA.items():
-        label = template.format(**protocol)
+    for metric, row in METRICS.items():
+        label = row.label.format(**protocol)
         if label.startswith(" "):
             labels[metric] = f"{heading}, {label.strip()}"
         else:

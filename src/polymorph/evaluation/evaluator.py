@@ -18,7 +18,7 @@ from polymorph.evaluation.cache import cached
 from polymorph.images.sheets import from_bytes, to_bytes
 from polymorph.metrics import distances, neighbours
 from polymorph.metrics.judges import DomainClassifier, blemished, train_network
-from polymorph.nets.backbones.pretrained import FeatureNetwork, thumbnails
+from polymorph.nets.backbones.features import feature_network, thumbnails
 from polymorph.runtime.distributed import World
 from polymorph.runtime.progress import track
 from polymorph.runtime.randomness import seeded, stream
@@ -27,12 +27,6 @@ Scores = dict[str, dict[str, float]]  # By domain, then by metric.
 Observations = dict[str, Tensor]  # What is known of some images, a row for each, by name.
 
 CLASSIFIER_BATCH = 48
-DISTANCE_NAMES = {
-    "inception": "FID",
-    "dinov2": "FD-dinov2-small",  # The published FD_DINOv2 uses the large model.
-    "resnet18": "FD-resnet18",
-    "pixels": "FD-pixels",
-}
 
 
 class GaveUpError(Exception):
@@ -49,10 +43,11 @@ class Evaluator:
         device: torch.device,
         world: World | None = None,
         seed: int = 0,
+        accuracy: bool = True,
     ) -> None:
+        self._classifies = accuracy and len(dataset.domains) > 1
         self.dataset, self.settings, self.device, self.seed = dataset, settings, device, seed
         self.world = world or World(distributed=False)
-        self.distance_name = DISTANCE_NAMES[settings.features]
         self.classes = sorted(dataset.domains)
         self.classifier: DomainClassifier | None = None
         self.classifier_accuracy: dict[str, float] = {}
@@ -66,10 +61,10 @@ class Evaluator:
     @torch.no_grad()
     def _load(self) -> None:
         settings = self.settings
-        self.network = FeatureNetwork(settings.features, settings.feature_size).to(self.device)
+        self.network = feature_network(settings.features, settings.feature_size).to(self.device)
         for domain in self.dataset.domains:
             self.reference(domain)
-        if len(self.classes) == 1:
+        if not self._classifies:
             return
         pretrained = settings.features != "pixels"
         size = min(settings.feature_size, max(self.dataset.size, 64))
@@ -220,7 +215,7 @@ class Evaluator:
         split = self.reference_pictures
         domains = [domain for domain in model.domains if domain in self.classes]
         return {
-            "distance": self.distance_name,
+            "distance": self.network.distance_name,
             "features": self.settings.features,
             "feature_size": self.network.size,
             "weights_hash": self.network.weights_hash,

@@ -10,13 +10,13 @@ from torch.nn import functional as F
 
 from polymorph.evaluation.doubts import FEWEST
 from polymorph.evaluation.evaluator import Evaluator, Observations, Scores
-from polymorph.evaluation.report import Report
+from polymorph.evaluation.report import METRICS, Report
 from polymorph.evaluation.shapes import ShapeJudges
 from polymorph.images import sheets
 from polymorph.metrics import alignment, neighbours
 from polymorph.metrics.distances import FrechetTally
 from polymorph.models.generator import Generator
-from polymorph.nets.backbones.pretrained import thumbnails
+from polymorph.nets.backbones.features import thumbnails
 from polymorph.ops.silhouette import has_plain_background, silhouette
 from polymorph.ops.warp import warp
 from polymorph.runtime.randomness import normal, stream
@@ -84,10 +84,9 @@ def report(model: Generator, evaluator: Evaluator) -> Report:
         reals = evaluator.distinct(evaluator.reference_pictures(domain))["features"]
         fakes = each["features"]
         scores = result.domains[domain] = evaluator.score(each, domain)
-        if len(reals) > 1:
-            scores["precision"], scores["recall"] = neighbours.precision_recall(reals, fakes)
-            scores["coverage"] = neighbours.coverage(reals, fakes)
-        scores["spread"] = neighbours.spread(reals, fakes)
+        for name, metric in METRICS.items():
+            if metric.of_features:
+                scores[name] = metric.of_features(reals, fakes) if len(reals) > 1 else math.nan
         findings, shown = _check_memory(evaluator, domain, each["thumbnail"], scores)
         result.findings += findings
         rows |= shown

@@ -2,48 +2,60 @@
 
 import json
 import math
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
+from torch import Tensor
 
 from polymorph.apps.outputs import Output
 from polymorph.apps.tables import Table
+from polymorph.metrics import neighbours
 
-# Each metric's label, and how it prints.
-CRITERIA = {
-    "distance": ("{distance} ↓", "{:.2f}"),
-    "kid": ("KID ↓", "{:.4f}"),
-    "accuracy": ("Accuracy ↑", "{:.1%}"),
-    "classifier_accuracy": ("  of held-out reals", "{:.1%}"),
-    "precision": ("Precision ↑", "{:.2f}"),
-    "recall": ("Recall ↑", "{:.2f}"),
-    "coverage": ("Coverage ↑", "{:.2f}"),
-    "spread": ("Spread (1 = real)", "{:.2f}"),
-    "variety": ("Variety (1 = real)", "{:.2f}"),
-    "novelty": ("Novelty (1 = held-out)", "{:.2f}"),
-    "copied": ("Copies ↓", "{:.1%}"),
-    "twin_rate": ("Twin is nearest of 100 ↑", "{:.1%}"),
-    "colour_agreement": ("Colour agreement ↑", "{:.2f}"),
-    "outline_iou": ("Outline IoU, morphed ↑", "{:.2f}"),
-    "outline_iou_unmoved": ("  unmoved", "{:.2f}"),
-    "part_miou": ("Part mIoU, morphed ↑", "{:.2f}"),
-    "part_miou_unmoved": ("  unmoved", "{:.2f}"),
-    "segmenter_miou": ("  of held-out reals", "{:.2f}"),
-    "pose_error": ("Pose error, degrees ↓", "{:.1f}"),
-    "regressor_error": ("  of held-out reals", "{:.1f}"),
-    "translation_distance": ("Translations: {distance} ↓", "{:.2f}"),
-    "translation_kid": ("Translations: KID ↓", "{:.4f}"),
-    "translation_accuracy": ("Translations: accuracy ↑", "{:.1%}"),
-    "reconstruction_lpips": ("Inversions: LPIPS ↓", "{:.3f}"),
-    "content_kept": ("Conditioning kept ↑", "{:.2f}"),
-    "content_chance": ("  of another content", "{:.2f}"),
-    "outline_kept": ("Outline IoU with content", "{:.2f}"),
-    "outline_chance": ("  with another content", "{:.2f}"),
-    "outline_of_style": ("  with the reference", "{:.2f}"),
-    "style_followed": ("Colour follows reference ↑", "{:.2f}"),
-    "style_nearest": ("Reference is nearest ↑", "{:.1%}"),
+
+@dataclass(frozen=True)
+class Metric:
+    """A row of the table. With `of_features`, `test` measures it on reals and samples `(N, D)`."""
+
+    label: str
+    format: str
+    of_features: Callable[[Tensor, Tensor], float] | None = None
+
+
+METRICS = {
+    "distance": Metric("{distance} ↓", "{:.2f}"),
+    "kid": Metric("KID ↓", "{:.4f}"),
+    "accuracy": Metric("Accuracy ↑", "{:.1%}"),
+    "classifier_accuracy": Metric("  of held-out reals", "{:.1%}"),
+    "precision": Metric("Precision ↑", "{:.2f}", neighbours.precision),
+    "recall": Metric("Recall ↑", "{:.2f}", neighbours.recall),
+    "coverage": Metric("Coverage ↑", "{:.2f}", neighbours.coverage),
+    "spread": Metric("Spread (1 = real)", "{:.2f}", neighbours.spread),
+    "variety": Metric("Variety (1 = real)", "{:.2f}"),
+    "novelty": Metric("Novelty (1 = held-out)", "{:.2f}"),
+    "copied": Metric("Copies ↓", "{:.1%}"),
+    "twin_rate": Metric("Twin is nearest of 100 ↑", "{:.1%}"),
+    "colour_agreement": Metric("Colour agreement ↑", "{:.2f}"),
+    "outline_iou": Metric("Outline IoU, morphed ↑", "{:.2f}"),
+    "outline_iou_unmoved": Metric("  unmoved", "{:.2f}"),
+    "part_miou": Metric("Part mIoU, morphed ↑", "{:.2f}"),
+    "part_miou_unmoved": Metric("  unmoved", "{:.2f}"),
+    "segmenter_miou": Metric("  of held-out reals", "{:.2f}"),
+    "pose_error": Metric("Pose error, degrees ↓", "{:.1f}"),
+    "regressor_error": Metric("  of held-out reals", "{:.1f}"),
+    "translation_distance": Metric("Translations: {distance} ↓", "{:.2f}"),
+    "translation_kid": Metric("Translations: KID ↓", "{:.4f}"),
+    "translation_accuracy": Metric("Translations: accuracy ↑", "{:.1%}"),
+    "reconstruction_lpips": Metric("Inversions: LPIPS ↓", "{:.3f}"),
+    "content_kept": Metric("Conditioning kept ↑", "{:.2f}"),
+    "content_chance": Metric("  of another content", "{:.2f}"),
+    "outline_kept": Metric("Outline IoU with content", "{:.2f}"),
+    "outline_chance": Metric("  with another content", "{:.2f}"),
+    "outline_of_style": Metric("  with the reference", "{:.2f}"),
+    "style_followed": Metric("Colour follows reference ↑", "{:.2f}"),
+    "style_nearest": Metric("Reference is nearest ↑", "{:.1%}"),
 }
 
 
@@ -60,8 +72,11 @@ class Report:
         """The layout of the paper's Tables 1 and 2: a column for each domain."""
         columns = columns or self.domains
         rows = [
-            [label.format(**self.protocol), *(shown(name, c.get(name)) for c in columns.values())]
-            for name, (label, _) in CRITERIA.items()
+            [
+                metric.label.format(**self.protocol),
+                *(shown(name, c.get(name)) for c in columns.values()),
+            ]
+            for name, metric in METRICS.items()
             if any(name in column for column in columns.values())
         ]
         return Table(["Criterion", *columns], rows)
@@ -102,4 +117,4 @@ class Report:
 
 
 def shown(metric: str, value: float | None) -> str:
-    return "-" if value is None or math.isnan(value) else CRITERIA[metric][1].format(value)
+    return "-" if value is None or math.isnan(value) else METRICS[metric].format.format(value)

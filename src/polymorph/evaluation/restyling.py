@@ -17,7 +17,7 @@ from polymorph.evaluation.report import Report
 from polymorph.images import sheets
 from polymorph.metrics import alignment
 from polymorph.models.sensorium import Sensorium
-from polymorph.nets.backbones.pretrained import thumbnails
+from polymorph.nets.backbones.features import thumbnails
 from polymorph.ops.silhouette import has_plain_background, object_colour, silhouette
 from polymorph.runtime.progress import log
 

@@ -18,9 +18,8 @@ from polymorph.errors import PolymorphError
 def run_of(name: str | Path) -> Path | None:
     """The run folder that a model file lies in."""
     folder = locate(name).parent
-    return (
-        folder if (folder / "run.json").is_file() and (folder / "config.yaml").is_file() else None
-    )
+    folder = folder.parent if folder.name in ("checkpoints", "earlier") else folder
+    return folder if all((folder / f).is_file() for f in ("run.json", "config.yaml")) else None
 
 
 def configs_of(name: str | Path) -> list[Path]:

@@ -50,7 +50,15 @@ def evaluate(
     settings = settings or settings_of(name)
     model = load(name, device)
     dataset = world.on_rank_zero(lambda: _matching(data_of(name, root, settings), model))
-    evaluator = Evaluator(dataset, settings.evaluation, device, world, seed)
+    report = measure(
+        model, Evaluator(dataset, settings.evaluation, device, world, seed), translations
+    )
+    report.model_hash = sha256(locate(name))
+    return report
+
+
+def measure(model: Model, evaluator: Evaluator, translations: int | None = None) -> Report:
+    """Every figure of the model's protocols."""
     if isinstance(model, Generator):
         report = generation.report(model, evaluator)
         if translations is None:
@@ -63,7 +71,6 @@ def evaluate(
         if domain in evaluator.classifier_accuracy:
             scores["classifier_accuracy"] = evaluator.classifier_accuracy[domain]
     add_doubts(report, model.domains, evaluator)
-    report.model_hash = sha256(locate(name))
     return report
 
 

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from polymorph.nets.backbones.pretrained import RESNET18, imagenet_input, timm_model
+from polymorph.nets.backbones.hub import imagenet_input, timm_model
+from polymorph.nets.backbones.resnet import RESNET18
 from polymorph.runtime.progress import track
 from polymorph.runtime.randomness import normal, uniform
 

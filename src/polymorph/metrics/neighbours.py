@@ -27,16 +27,15 @@ def _radii(points: Tensor, k: int) -> Tensor:
     return nearest(points, points, min(k + 1, len(points)))[0]
 
 
-def _share_inside(points: Tensor, centres: Tensor, k: int) -> float:
-    radii = _radii(centres, k)
-    inside = [(torch.cdist(part, centres) <= radii).any(dim=1) for part in points.split(2048)]
+def precision(reals: Tensor, fakes: Tensor, k: int = 3) -> float:
+    """The share of samples within the reals' k-neighbour radii (Kynkäänniemi et al. 2019)."""
+    reals, radii = reals[:MOST], _radii(reals[:MOST], k)
+    inside = [(torch.cdist(part, reals) <= radii).any(dim=1) for part in fakes[:MOST].split(2048)]
     return torch.cat(inside).float().mean().item()
 
 
-def precision_recall(reals: Tensor, fakes: Tensor, k: int = 3) -> tuple[float, float]:
-    """The share of samples among the reals, and the reverse (Kynkäänniemi et al. 2019)."""
-    reals, fakes = reals[:MOST], fakes[:MOST]
-    return _share_inside(fakes, reals, k), _share_inside(reals, fakes, k)
+def recall(reals: Tensor, fakes: Tensor, k: int = 3) -> float:
+    return precision(fakes, reals, k)
 
 
 def coverage(reals: Tensor, fakes: Tensor, k: int = 5) -> float:
@@ -56,9 +55,7 @@ def ratio(found: Tensor, usual: Tensor) -> float:
 
 def spread(reals: Tensor, fakes: Tensor) -> float:
     """The samples' standard deviation around their mean, over the reals'."""
-    return (
-        ratio(fakes.var(dim=0).sum(), reals.var(dim=0).sum()) ** 0.5 if len(reals) > 1 else math.nan
-    )
+    return math.sqrt(ratio(fakes.var(dim=0).sum(), reals.var(dim=0).sum()))
 
 
 def variety(reals: Tensor, fakes: Tensor) -> float:

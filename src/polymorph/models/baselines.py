@@ -13,6 +13,8 @@ from polymorph.nets.stylegan2.mapping import Mapping
 class ConditionalGAN(Generator):
     """Domain-conditional StyleGAN2 (appendix C.1): the domain joins `w` after the mapping."""
 
+    conditional = True
+
     def __init__(self, spec: GANSpec) -> None:
         super().__init__(spec)
         self.embed = Dense(len(spec.domains), self.w_dim)
@@ -37,6 +39,8 @@ class SeparateGANs(Generator):
 
     Only `z` is shared, so `w` holds every domain's own, side by side.
     """
+
+    shares_core = False
 
     def __init__(self, spec: GANSpec) -> None:
         super().__init__(spec)

@@ -30,6 +30,9 @@ class Scene:
 class Generator(DomainModel, ABC):
     """Draws each of its domains from one latent. Images are `(B, C, H, W)` in about [-1, 1]."""
 
+    conditional = False  # One core and one discriminator are told the domain.
+    shares_core = True
+
     def __init__(self, spec: GANSpec) -> None:
         core = spec.core
         super().__init__(spec.domains, core.resolution, core.channels)

@@ -95,3 +95,10 @@ class PolymorphicGAN(Generator):
             for head, to_image in zip(heads, self.core.to_images, strict=True):
                 if isinstance(head.skip, nn.Module):
                     head.skip.load_state_dict(to_image.state_dict())
+
+
+def polymorphic(gan: Generator, needed: str) -> PolymorphicGAN:
+    """`gan`, unless it is a baseline, which lacks what is `needed`."""
+    if not isinstance(gan, PolymorphicGAN):
+        raise PolymorphError(f"A {gan.spec.kind} baseline has no {needed}.")
+    return gan

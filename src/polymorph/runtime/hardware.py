@@ -35,7 +35,7 @@ def has_bf16(device: torch.device) -> bool:
     """Whether the hardware has bf16 instructions. Emulating them is slower than fp32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def memory_bytes(device: torch.device) -> int:

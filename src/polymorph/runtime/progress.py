@@ -2,7 +2,8 @@
 
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -15,11 +16,11 @@ _bars: "WeakSet[tqdm[Any]]" = WeakSet()
 
 
 def bar(description: str, total: float | None, **options: Any) -> "tqdm[Any]":
-    """A progress bar that is silent where our log is, and writes seldom into a file."""
+    """A progress bar that writes seldom into a file. Raising our logger's own level hides it."""
     made = tqdm(
         desc=description,
         total=total,
-        disable=not log.isEnabledFor(logging.INFO),
+        disable=log.level > logging.INFO,
         mininterval=0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30,
         maxinterval=60,
         **{"leave": False, "delay": 1, "dynamic_ncols": True, **options},
@@ -39,12 +40,19 @@ def close_bars() -> None:
         each.close()
 
 
-def show_messages() -> None:
-    """Print our messages and progress bars, unless the program has set our log's level itself."""
-    if log.level == logging.NOTSET:
-        log.setLevel(logging.INFO)
-        log.addHandler(_AboveBars())
-        log.propagate = False
+@contextmanager
+def showing_messages() -> Iterator[None]:
+    """Print our messages, as the command line does. The library leaves logging to its user."""
+    level, propagate, handler = log.level, log.propagate, _AboveBars()
+    log.setLevel(level or logging.INFO)
+    log.addHandler(handler)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+        log.removeHandler(handler)
+        log.propagate = propagate
 
 
 class _AboveBars(logging.Handler):
@@ -56,6 +64,3 @@ class _AboveBars(logging.Handler):
 def printable(text: str) -> str:
     """Text whose file names cannot steer the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-
-
-show_messages()

@@ -1,7 +1,6 @@
 """The multi-domain WebDataset DataModule."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 
 from lightning import LightningDataModule
@@ -22,11 +21,19 @@ class _Stream(IterableDataset[Batch]):
         return self.start()
 
 
+class _Epoch(_Stream):
+    def __init__(self, start: Callable[[], Iterator[Batch]], length: int) -> None:
+        self.start, self.length = start, length
+
+    def __len__(self) -> int:
+        return self.length
+
+
 class MultiDomainDataModule(LightningDataModule):
-    """Endless batches with `batch_size` images of every domain, shared out among the devices.
+    """Batches with `batch_size` images of every domain, shared out among the devices.
 
     `root` is a `Dataset`, a prepared folder, or plain pictures, which are prepared at `size`.
-    A small domain simply goes through more epochs than a large one.
+    An epoch shows the largest domain once, and smaller ones more often, unless it is `endless`.
     """
 
     def __init__(
@@ -38,6 +45,7 @@ class MultiDomainDataModule(LightningDataModule):
         size: int = 256,
         seed: int = 0,
         workers: int = 2,
+        endless: bool = False,
     ) -> None:
         super().__init__()
         if isinstance(root, Dataset):
@@ -47,27 +55,31 @@ class MultiDomainDataModule(LightningDataModule):
             cache.note_user(self.dataset.folder)
             self.dataset.verify()
         self.domains = self.dataset.domains
-        self.batch_size, self.seed, self.workers = batch_size, seed, workers
+        self.batch_size, self.seed, self.workers, self.endless = batch_size, seed, workers, endless
 
     def train_dataloader(self) -> DataLoader[Batch]:
-        rank, world_size, start = 0, 1, 0
-        if self.trainer is not None:
-            rank, world_size = self.trainer.global_rank, self.trainer.world_size
-            start = getattr(self.trainer.lightning_module, "images", 0)
-        if self.batch_size < world_size:
+        trainer, size = self.trainer, self.batch_size
+        rank, world_size = (trainer.global_rank, trainer.world_size) if trainer else (0, 1)
+        if size < world_size:
             raise PolymorphError(
-                f"A batch of {self.batch_size} cannot be shared by {world_size} processes. "
+                f"A batch of {size} cannot be shared by {world_size} processes. "
                 "Raise data.batch_size, or use fewer devices."
             )
-        stream = partial(
-            batches,
-            self.dataset,
-            self.batch_size,
-            seed=self.seed,
-            start=start,
-            rank=rank,
-            world_size=world_size,
-            workers=self.workers,
-        )
-        on_cuda = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
-        return DataLoader(_Stream(stream), batch_size=None, pin_memory=on_cuda)
+
+        def start() -> Iterator[Batch]:
+            position = getattr(trainer and trainer.lightning_module, "images", 0)
+            return batches(self.dataset, size, self.seed, position, rank, world_size, self.workers)
+
+        length = -(-max(self.dataset.counts.values()) // size)
+        # Lightning refuses to validate less often than once in an epoch that nothing counts.
+        interval = trainer.val_check_interval if trainer and trainer.max_epochs == -1 else None
+        endless = self.endless or not trainer or (isinstance(interval, int) and interval > length)
+        on_cuda = trainer is not None and trainer.strategy.root_device.type == "cuda"
+        stream = _Stream(start) if endless else _Epoch(start, length)
+        return DataLoader(stream, batch_size=None, pin_memory=on_cuda)
+
+    def val_dataloader(self) -> range:
+        """Callbacks measure samples against the dataset itself, so one empty step serves."""
+        return range(1)
+
+    test_dataloader = val_dataloader

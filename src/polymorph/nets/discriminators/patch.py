@@ -1,5 +1,6 @@
 """Sensorium's multi-scale patch discriminator, after SPADE's."""
 
+from dataclasses import dataclass
 from itertools import pairwise
 
 import torch
@@ -7,7 +8,21 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils import spectral_norm
 
-from polymorph.config.architecture import PatchSpec
+from polymorph.errors import PolymorphError
+from polymorph.nets.discriminators.base import Discriminator
+
+
+@dataclass(frozen=True)
+class PatchSpec:
+    """Sensorium's multi-scale patch discriminator."""
+
+    channels: int
+    widths: tuple[int, ...]
+    scales: int = 2
+
+    def __post_init__(self) -> None:
+        if not (1 <= self.scales <= 4 and 2 <= len(self.widths) <= 6):
+            raise PolymorphError("A patch discriminator has 1 to 4 scales and 2 to 6 layers.")
 
 
 def spectral_conv(inputs: int, outputs: int, size: int, **options: int) -> nn.Conv2d:
@@ -20,11 +35,17 @@ def instance_norm(x: Tensor) -> Tensor:
     return F.group_norm(x, x.shape[1])
 
 
-class PatchDiscriminator(nn.Module):
+class PatchDiscriminator(Discriminator):
     """Sees the image alone, at each scale, and judges every patch."""
 
-    def __init__(self, spec: PatchSpec) -> None:
-        super().__init__()
+    spec_class = PatchSpec
+
+    @classmethod
+    def spec_for(cls, widths: tuple[int, ...], channels: int, group: int) -> PatchSpec:
+        return PatchSpec(channels, widths[::-1][: 4 if len(widths) > 4 else 3])
+
+    def __init__(self, spec: PatchSpec, classes: int = 0) -> None:
+        super().__init__(spec)
         self.scales = nn.ModuleList(self._layers(spec) for _ in range(spec.scales))
 
     @staticmethod
@@ -58,23 +79,3 @@ class PatchDiscriminator(nn.Module):
         """The mean logit `(B, 1)` over patches and scales."""
         means = [scale[-1].mean(dim=(2, 3)) for scale in self.activations(images)]
         return torch.stack(means).mean(dim=0)
-
-
-class DomainPatchDiscriminators(nn.Module):
-    """One patch discriminator for each domain, or one for all of them."""
-
-    def __init__(self, spec: PatchSpec, domains: tuple[str, ...], shared: bool) -> None:
-        super().__init__()
-        self.spec, self.domains, self.shared = spec, domains, shared
-        self.nets = nn.ModuleList(
-            PatchDiscriminator(spec) for _ in domains[: 1 if shared else None]
-        )
-
-    def of(self, domain: str) -> PatchDiscriminator:
-        net = self.nets[0 if self.shared else self.domains.index(domain)]
-        assert isinstance(net, PatchDiscriminator)
-        return net
-
-    def forward(self, images: Tensor, domain: str) -> Tensor:
-        logits: Tensor = self.of(domain)(images)
-        return logits

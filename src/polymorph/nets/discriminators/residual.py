@@ -1,13 +1,32 @@
 """StyleGAN2's residual discriminator."""
 
 import math
+from dataclasses import dataclass
 
 import torch
 from einops import rearrange, reduce, repeat
 from torch import Tensor, nn
 
-from polymorph.config.architecture import DiscriminatorSpec
+from polymorph.config.architecture import check_resolution
+from polymorph.errors import PolymorphError
+from polymorph.nets.discriminators.base import Discriminator
 from polymorph.nets.stylegan2.layers import Conv, Dense, gaussian
+
+
+@dataclass(frozen=True)
+class ResidualSpec:
+    """A StyleGAN2 discriminator. `widths` run from the 4 px level up."""
+
+    widths: tuple[int, ...]
+    channels: int
+    group: int = 4  # Images that share one minibatch deviation.
+    deviation_channels: int = 1
+    clamp: float | None = None
+
+    def __post_init__(self) -> None:
+        check_resolution(2 << len(self.widths))
+        if self.group < 1:
+            raise PolymorphError("The minibatch-deviation group must hold at least one image.")
 
 
 class ResidualDown(nn.Module):
@@ -40,17 +59,21 @@ def minibatch_deviation(x: Tensor, group: int, channels: int) -> Tensor:
     return torch.cat([x, maps], dim=1).contiguous(memory_format=torch.channels_last)
 
 
-class Discriminator(nn.Module):
+class ResidualDiscriminator(Discriminator):
     """Images `(B, C, H, W)` to logits `(B, 1)`.
 
     With `classes`, it is the projection discriminator of the conditional baseline (appendix C.1).
     """
 
-    activation_dtype: torch.dtype | None = None  # None follows the images.
+    spec_class = ResidualSpec
 
-    def __init__(self, spec: DiscriminatorSpec, classes: int = 0) -> None:
-        super().__init__()
-        self.spec = spec
+    @classmethod
+    def spec_for(cls, widths: tuple[int, ...], channels: int, group: int) -> ResidualSpec:
+        return ResidualSpec(widths, channels, group)
+
+    def __init__(self, spec: ResidualSpec, classes: int = 0) -> None:
+        super().__init__(spec)
+        self.conditional, self.group = classes > 0, spec.group
         widths, last = spec.widths, spec.widths[0]
         self.from_image = Conv(spec.channels, widths[-1], 1, clamp=spec.clamp)
         self.blocks = nn.Sequential(
@@ -73,28 +96,11 @@ class Discriminator(nn.Module):
             logits = logits + x @ self.projection[label, :, None] / math.sqrt(x.shape[1])
         return logits
 
-    def freeze(self, layers: int) -> None:
-        """Freeze the first layers, counting fromRGB and then the convolutions (section 3.5)."""
+    def start_from(self, parent: Discriminator, frozen: int) -> None:
+        """The `frozen` layers count fromRGB and then the convolutions (section 3.5)."""
+        super().start_from(parent, frozen)
+        if self.projection is not None:
+            nn.init.zeros_(self.projection)
         convs = [m for name, m in self.named_modules() if name.endswith(("first", "second"))]
-        for layer in [self.from_image, *convs][:layers]:
+        for layer in [self.from_image, *convs][:frozen]:
             layer.requires_grad_(False)
-
-
-class DomainDiscriminators(nn.Module):
-    """One discriminator for each domain, or one with a projection for all of them."""
-
-    def __init__(self, spec: DiscriminatorSpec, domains: tuple[str, ...], shared: bool) -> None:
-        super().__init__()
-        self.spec, self.domains, self.shared = spec, domains, shared
-        self.nets = nn.ModuleList(
-            [Discriminator(spec, len(domains))]
-            if shared
-            else [Discriminator(spec) for _ in domains]
-        )
-
-    def of(self, domain: str) -> nn.Module:
-        return self.nets[0 if self.shared else self.domains.index(domain)]
-
-    def forward(self, images: Tensor, domain: str) -> Tensor:
-        logits: Tensor = self.of(domain)(images, self.domains.index(domain) if self.shared else 0)
-        return logits

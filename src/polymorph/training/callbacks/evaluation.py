@@ -1,66 +1,65 @@
-"""FID or another distance, KID and domain accuracy during `fit`, and the best model by them."""
+"""The metrics, as callbacks of validation and test."""
 
-from contextlib import suppress
 from statistics import fmean
 from typing import Any
 
-from lightning import Callback, LightningModule, Trainer
+from lightning import Callback, Trainer
 
-from polymorph.checkpoints.model_file import ModelFile, read_header
-from polymorph.evaluation.evaluator import Evaluator, GaveUpError
-from polymorph.evaluation.testing import track
-from polymorph.runtime.hardware import out_of_memory
-from polymorph.runtime.progress import log
-from polymorph.training.callbacks.curves import Curves
-from polymorph.training.runner.run import Run
-from polymorph.training.runner.saving import is_due, module_of, snapshot
-
-LIGHTER_METRICS = "a smaller --evaluation.feature_size, or --evaluation.every_kimg 0"
+from polymorph.config.settings import EvaluationSettings
+from polymorph.evaluation import testing
+from polymorph.evaluation.evaluator import Evaluator, Scores
+from polymorph.runtime.distributed import World
 
 
-class Metrics(Callback):
-    """The feature network and the classifier live here, away from autocast, DDP and checkpoints."""
+class Evaluation(Callback):
+    """Logs `val/distance`, `val/kid` and `val/accuracy`, and in a test every figure of `test`.
 
-    def __init__(self, evaluator: Evaluator, curves: Curves, run: Run | None) -> None:
-        self.evaluator, self.curves, self.run = evaluator, curves, run
+    Each is a mean over the domains, beside one for each, such as `val/distance/cat`. The feature
+    network and the classifier live here, away from autocast, DDP and checkpoints.
+    """
 
-    def on_train_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
-    ) -> None:
-        if is_due(trainer, batch, self.evaluator.settings.every_kimg):
-            file = snapshot(module_of(trainer), self.curves.earlier_images)
-            with suppress(GaveUpError):  # A signal came, and the scheduler will not wait.
-                self.curves.record(trainer, measure(file, self.evaluator, self.run))
+    names: tuple[str, ...] = ()  # The figures that it logs, if not all.
+    evaluator: Evaluator
+
+    def __init__(self, settings: EvaluationSettings | None = None) -> None:
+        self.settings = settings or EvaluationSettings()
+
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        device, accuracy = trainer.strategy.root_device, not self.names or "accuracy" in self.names
+        self.evaluator = Evaluator(pl_module.dataset, self.settings, device, World(), 0, accuracy)
+
+    def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if not trainer.sanity_checking:
+            self._log(pl_module, "val", self.measure(pl_module))
+
+    def on_test_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        report = testing.measure(pl_module.model_file().model, self.evaluator)
+        self._log(pl_module, "test", report.domains)
+
+    def measure(self, module: Any) -> Scores:
+        return testing.track(module.model_file().model, self.evaluator)
+
+    def _log(self, module: Any, prefix: str, scores: Scores) -> None:
+        logged: dict[str, float] = {}
+        for name in self.names or dict.fromkeys(name for each in scores.values() for name in each):
+            values = {domain: each[name] for domain, each in scores.items() if name in each}
+            logged |= {f"{prefix}/{name}": fmean(values.values())} if values else {}
+            logged |= {f"{prefix}/{name}/{domain}": value for domain, value in values.items()}
+            if name == "distance":  # Also under the name that says in which features.
+                logged |= {
+                    f"{self.evaluator.network.distance_name}/{d}": v for d, v in values.items()
+                }
+        in_fit = module.trainer.state.fn == "fit"  # There, `Curves` takes them to the loggers.
+        module.log_dict(logged, logger=False if in_fit else None, sync_dist=True)
 
 
-def measure(file: ModelFile, evaluator: Evaluator, run: Run | None) -> dict[str, float]:
-    """The model's figures by curve name. It becomes the best of `run` if its mean distance is."""
-    with out_of_memory(LIGHTER_METRICS):
-        scores = track(file.model, evaluator)
-    distance, settings = evaluator.distance_name, evaluator.settings
-    summary = ", ".join(
-        f"{domain} {values['distance']:.4g}"
-        + (f" ({values['accuracy']:.0%})" if "accuracy" in values else "")
-        for domain, values in scores.items()
-    )
-    log.info(f"{file.notes['kimg']:g} kimg, {distance} (accuracy): {summary}")
+class Distance(Evaluation):
+    """The distance and KID alone, which train no classifier."""
 
-    # Only figures of one protocol compete, so the name spells it out. Stored runs hold it too.
-    family = distance.removesuffix("-small")
-    tracked = (
-        f"mean {family} of {len(scores)} domains at {settings.feature_size} px, "
-        f"{min(settings.samples, settings.fit_samples)} samples against {settings.reference}"
-    )
-    file.notes[tracked] = fmean(values["distance"] for values in scores.values())
+    names = ("distance", "kid")
 
-    def keep_if_best() -> None:
-        notes = read_header(run.best).notes if run and run.best.exists() else {}
-        if run and file.notes[tracked] < notes.get(tracked, float("inf")):
-            file.save(run.best)
 
-    evaluator.world.on_rank_zero(keep_if_best)
-    return {
-        f"{distance if name == 'distance' else name}/{domain}": value
-        for domain, values in scores.items()
-        for name, value in values.items()
-    }
+class DomainAccuracy(Evaluation):
+    """The share of samples that a classifier takes for their domain."""
+
+    names = ("accuracy",)

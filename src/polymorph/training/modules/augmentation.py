@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor, nn
 
-from polymorph.config.settings import ModelSettings
+from polymorph.config.models import GANSettings
 from polymorph.ops.augment import augment
 
 # A discriminator learns a domain by heart in a number of epochs, so the strength may go from 0 to
@@ -21,7 +21,7 @@ class AdaptiveAugmentation(nn.Module):
     ramp: Tensor
     real_signs: Tensor
 
-    def __init__(self, counts: Mapping[str, int], settings: ModelSettings) -> None:
+    def __init__(self, counts: Mapping[str, int], settings: GANSettings) -> None:
         super().__init__()
         self.domains, self.settings = list(counts), settings
         ramp = [min(LONGEST_RAMP, RAMP_EPOCHS * count) for count in counts.values()]

@@ -1,10 +1,13 @@
 """What all our LightningModules share: counting in images, randomness, and one way to step."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from copy import deepcopy
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import torch
 from lightning import Callback, LightningModule
@@ -13,23 +16,31 @@ from lightning.pytorch.strategies import DDPStrategy
 from PIL import Image
 from torch import Tensor, nn
 
-from polymorph.checkpoints.model_file import ModelFile
-from polymorph.config.settings import ModelSettings
+from polymorph.checkpoints.checkpoint import FORMAT, read_checkpoint
+from polymorph.checkpoints.foreign import read_any
+from polymorph.checkpoints.model_file import Model, ModelFile
+from polymorph.config.models import ModelSettings
+from polymorph.config.settings import EvaluationSettings
 from polymorph.data.batches import Batch
 from polymorph.data.dataset import Dataset
 from polymorph.errors import PolymorphError
 from polymorph.images.sheets import from_bytes
+from polymorph.nets.discriminators.base import Discriminators
 from polymorph.ops.augment import mirror
-from polymorph.runtime.randomness import stream
+from polymorph.runtime.randomness import seeded, stream
 from polymorph.training.callbacks.curves import Curves
+from polymorph.training.callbacks.evaluation import Evaluation
 from polymorph.training.datamodule import MultiDomainDataModule
+from polymorph.training.modules import arguments
 
-CHECKPOINT_FORMAT = 1
+S = TypeVar("S", bound=ModelSettings)
+G = TypeVar("G", bound=Model)
+Base = str | Path | ModelFile | None
 
 
 @dataclass(frozen=True)
 class MicroBatch:
-    """As much of a batch as goes through the networks at once."""
+    """As much of a batch as goes through the networks in one pass."""
 
     pixels: dict[str, Tensor]
     share: float  # Weight in this process's gradient, which DDP then averages with the others'.
@@ -38,31 +49,67 @@ class MicroBatch:
         return len(next(iter(self.pixels.values())))
 
 
-class StageModule(LightningModule, ABC):
-    """Trains one stage, with manual optimisation. `global_step` counts whole iterations."""
+class StageModule(LightningModule, ABC, Generic[S, G]):
+    """Trains one stage: from `parent`, onto the frozen model `add_to`, or from scratch.
 
+    With `evaluation`, validation measures `average`, the model that is saved. Optimisation is
+    manual, and `global_step` counts whole iterations.
+    """
+
+    settings_class: ClassVar[type[ModelSettings]]
+    generator: G
+    average: G
+    discriminators: Discriminators | None
     rng: torch.Generator
 
     def __init__(
-        self, data: MultiDomainDataModule | Dataset, settings: ModelSettings, seed: int
+        self,
+        data: MultiDomainDataModule | Dataset,
+        settings: S | None = None,
+        add_to: Base = None,
+        seed: int = 0,
+        *,
+        parent: Base = None,
+        evaluation: EvaluationSettings | None = None,
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
         self.dataset = data if isinstance(data, Dataset) else data.dataset
-        self.settings, self.seed = settings, seed
-        self.images_per_pass = settings.images_per_pass
-        self.steps = 0
-        self.images = 0  # Per domain, over all processes. It is also the position in the data.
-        self._reported: dict[str, Tensor] = {}
-        self._counted = False
+        self.settings: S = settings or self.settings_class()  # type: ignore[assignment]
+        if not isinstance(self.settings, self.settings_class):
+            raise PolymorphError(f"{type(self).__name__} does not train a {self.settings.kind}.")
+        self.seed, self.evaluation, self.adds = seed, evaluation, add_to is not None
+        self.images_per_pass, self.in_bf16 = self.settings.images_per_pass, False
+        # Images count per domain over all processes, and are also the position in the data.
+        self.steps = self.images = self.earlier_images = 0
+        self._losses: dict[str, Tensor] = {}
+        self._finished_at: int | None = None
+
+        given = parent or add_to
+        self.base = read_any(given) if isinstance(given, str | Path) else given
+        if self.base:
+            self.base.model.check_data(self.dataset.size, self.dataset.channels)
+        with seeded(seed, "weights"):
+            self.build()
+        self.average = deepcopy(self.generator)
+        self.average.requires_grad_(False).eval()
+        of_data = self.base.model if self.base and self.adds else self.dataset.manifest
+        self.average.crop, self.average.reading = of_data.crop, of_data.reading
+        self.origin = self.base.origin if self.base and self.adds else self.dataset.manifest.origin
+        self._base_header, self.base = self.base.header() if self.base else None, None
+        shape = {"domains": list(self.dataset.domains), "size": self.dataset.size, "seed": seed}
+        self.save_hyperparameters(asdict(self.settings) | shape)
 
     @abstractmethod
-    def train_on(self, passes: Sequence[MicroBatch], batch_size: int) -> None:
+    def build(self) -> None:
+        """Make `generator` and `discriminators`, from `base` if there is one."""
+
+    @abstractmethod
+    def train_on(self, batches: Sequence[MicroBatch], batch_size: int) -> None:
         """One iteration: a call of `step_optimizer` for each of its phases."""
 
     @abstractmethod
-    def model_file(self) -> ModelFile:
-        """The trained model as it stands."""
+    def configure_optimizers(self) -> list[torch.optim.Adam]: ...
 
     @abstractmethod
     def pictures(self) -> dict[str, Image.Image]:
@@ -72,19 +119,30 @@ class StageModule(LightningModule, ABC):
     def probe(self, images: int) -> None:
         """The largest forward pass that a step keeps for backward. It must change no state."""
 
+    def finish_average(self) -> None:
+        """Bring up to date what `average` holds beside its weights."""
+
+    def extra_losses(self, images: Tensor, domain: str) -> Mapping[str, Tensor]:
+        """Your own terms on generated images, which join the generator's loss and are logged."""
+        return {}
+
     def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
-        self.rng = stream(
-            self.seed, *self.dataset.domains, self.global_rank, self.images, device=self.device
+        key: tuple[int | str, ...] = (
+            self.seed,
+            *self.dataset.domains,
+            self.global_rank,
+            self.images,
         )
-        self._reported, self._counted = {}, False
+        self.rng, self._losses, self._counted = stream(*key, device=self.device), {}, False
         # Each network chooses its own precision, and backward passes must not be autocast.
         with torch.autocast(self.device.type, enabled=False):
-            self.train_on(list(self._passes(batch)), batch["size"])
-        self.steps += 1
-        self.images += batch["size"]
-        return self._reported
+            self.train_on(list(self.micro_batches(batch)), batch["size"])
+        self.steps, self.images = self.steps + 1, self.images + batch["size"]
+        kimg = self.settings.average_kimg
+        update_average(self.average, self.generator, batch["size"], self.images, kimg)
+        return self._log_losses(batch["size"])
 
-    def _passes(self, batch: Batch) -> Iterator[MicroBatch]:
+    def micro_batches(self, batch: Batch) -> Iterator[MicroBatch]:
         local = len(next(iter(batch["pixels"].values())))
         size = self.images_per_pass or local
         for start in range(0, local, size):
@@ -99,12 +157,12 @@ class StageModule(LightningModule, ABC):
         Each loss is backpropagated before the next is computed, so only one graph is alive at a
         time, and the processes exchange gradients once however many losses there are.
         """
-        optimizers = self.optimizers()
+        optimizers, strategy = self.optimizers(), self.trainer.strategy
         optimizer = optimizers[index] if isinstance(optimizers, list) else optimizers
         assert isinstance(optimizer, LightningOptimizer)
         weights = [p for group in optimizer.param_groups for p in group["params"]]
         self.toggle_optimizer(optimizer)
-        with self._unsynchronised():
+        with strategy.block_backward_sync() if isinstance(strategy, DDPStrategy) else nullcontext():
             for loss in losses:
                 self.manual_backward(loss)
         if self.trainer.world_size > 1:
@@ -115,21 +173,34 @@ class StageModule(LightningModule, ABC):
         optimizer.zero_grad()
         self.untoggle_optimizer(optimizer)
 
-    def _unsynchronised(self) -> AbstractContextManager[Any]:
-        strategy = self.trainer.strategy
-        return (
-            strategy.block_backward_sync() if isinstance(strategy, DDPStrategy) else nullcontext()
-        )
-
-    def reals(self, part: MicroBatch, domain: str) -> Tensor:
-        images = from_bytes(part.pixels[domain][:, : self.dataset.channels])
+    def reals(self, batch: MicroBatch, domain: str) -> Tensor:
+        images = from_bytes(batch.pixels[domain][:, : self.dataset.channels])
         return mirror(images, self.rng) if self.settings.mirror else images
 
-    def record_loss(self, name: str, value: Tensor, share: float = 1) -> Tensor:
-        """Add `value` to a curve, and return it weighted by its pass's share."""
-        weighted = value * share
-        self._reported[name] = weighted.detach() + self._reported.get(name, 0)
+    def record_loss(self, name: str, domain: str, value: Tensor, share: float = 1) -> Tensor:
+        """Add `value` to what the step logs, and return it weighted by its micro-batch's share."""
+        weighted, key = value * share, f"{name}/{domain}"
+        self._losses[key] = weighted.detach() + self._losses.get(key, 0)
         return weighted
+
+    def with_extra_losses(self, loss: Tensor, images: Tensor, domain: str, share: float) -> Tensor:
+        for name, value in self.extra_losses(images, domain).items():
+            loss = loss + self.record_loss(name, domain, value.mean(), share)
+        return loss
+
+    def _log_losses(self, batch_size: int) -> dict[str, Tensor]:
+        """`Curves` takes these to the loggers, as means against the images seen."""
+        values = self.all_reduce_mean(torch.stack([x.float() for x in self._losses.values()]))
+        logged, by_name = dict(zip(self._losses, values, strict=True)), defaultdict(list)
+        for key, value in logged.items():
+            by_name[key.rpartition("/")[0]].append(value)
+        by_name.pop("augment", None)
+        logged |= {f"loss/{name}": torch.stack(each).mean() for name, each in by_name.items()}
+        # Showing a value waits for the device, so none is shown unless there is a bar.
+        shown = ("loss/generator", "loss/discriminator") * bool(self.trainer.progress_bar_callback)
+        for name, value in logged.items():
+            self.log(name, value, prog_bar=name in shown, logger=False, batch_size=batch_size)
+        return logged
 
     def all_reduce_mean(self, value: Tensor) -> Tensor:
         mean: Tensor = self.trainer.strategy.reduce(value.clone(), reduce_op="mean")
@@ -141,42 +212,98 @@ class StageModule(LightningModule, ABC):
             group["params"] = [p for p in group["params"] if p.requires_grad]
         return torch.optim.Adam([g for g in groups if g["params"]], betas=betas, fused=True)
 
+    def model_file(self) -> ModelFile:
+        """The trained model as it stands."""
+        if self._finished_at != self.steps:
+            self.finish_average()
+            self._finished_at = self.steps
+        return ModelFile(self.average, self.discriminators, self.origin, {"kimg": self.kimg})
+
     @property
-    def in_bf16(self) -> bool:
-        return self._trainer is not None and self.trainer.precision == "bf16-mixed"
+    def kimg(self) -> float:
+        """The length so far, over all stages."""
+        return (self.earlier_images + self.images) / 1000
 
     def setup(self, stage: str) -> None:
-        if self.trainer.precision not in ("32-true", "bf16-mixed"):
-            raise PolymorphError(
-                f"Training runs in 32-true or bf16-mixed precision, not {self.trainer.precision}."
-            )
+        if (precision := self.trainer.precision) not in ("32-true", "bf16-mixed"):
+            raise PolymorphError(f"Training runs in 32-true or bf16-mixed, not {precision}.")
+        self.in_bf16 = precision == "bf16-mixed"
+        if isinstance(data := getattr(self.trainer, "datamodule", None), MultiDomainDataModule):
+            self.dataset = data.dataset.with_domains(self.dataset.domains)
         if isinstance(self.trainer.strategy, DDPStrategy):
-            # Each phase leaves the other networks unused. Setting it here lets a stock
-            # `Trainer(devices=2)` work as it is.
-            self.trainer.strategy._ddp_kwargs["find_unused_parameters"] = True
+            # Each phase leaves the other networks unused. Only this private attribute lets a stock
+            # `Trainer(devices=2)` work as it is; `fit` asks for it by the strategy's name.
+            getattr(self.trainer.strategy, "_ddp_kwargs", {})["find_unused_parameters"] = True
 
     def configure_callbacks(self) -> list[Callback]:
-        has_curves = any(isinstance(c, Curves) for c in self.trainer.callbacks)  # type: ignore[attr-defined]
-        return [] if has_curves else [Curves()]
+        wanted: list[Callback] = [Curves()]
+        if self.evaluation or self.trainer.state.fn != "fit":
+            wanted.append(Evaluation(self.evaluation))
+        present = self.trainer.callbacks  # type: ignore[attr-defined]
+        return [new for new in wanted if not any(isinstance(c, type(new)) for c in present)]
+
+    def val_dataloader(self) -> range:
+        """As the data module's, so that `trainer.validate(module)` needs none."""
+        return range(1)
+
+    def validation_step(self, batch: int) -> None: ...
+
+    test_dataloader, test_step = val_dataloader, validation_step
+
+    def on_train_batch_end(self, *args: Any) -> None:
+        if self.global_step == self.trainer.max_steps:  # Else a last part epoch goes unmeasured.
+            self.trainer.val_check_batch = 1
 
     def on_train_end(self) -> None:
-        self.model_file()  # Brings the average's mean `w`, or its bank of styles, up to date.
+        self.model_file()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        progress = {"steps": self.steps, "images": self.images}
-        checkpoint["polymorph"] = {"format": CHECKPOINT_FORMAT, **progress}
+        base = {"add_to" if self.adds else "parent": self._base_header}
+        checkpoint["polymorph"] = {
+            "format": FORMAT,
+            "steps": self.steps,
+            "images": self.images,
+            "model": self.model_file().header().text(),
+            "arguments": arguments.to_text(
+                self.dataset, self.settings, self.seed, self.evaluation, **base
+            ),
+        }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.steps = checkpoint["polymorph"]["steps"]
-        self.images = checkpoint["polymorph"]["images"]
+        self.steps, self.images = (checkpoint["polymorph"][name] for name in ("steps", "images"))
+        self._finished_at = self.steps if "model" in checkpoint["polymorph"] else None
         # The rates are today's settings, so that a run which diverged can go on more gently.
-        saved_states = checkpoint["optimizer_states"]
-        for saved, fresh in zip(saved_states, self.configure_optimizers(), strict=True):
+        states = zip(
+            checkpoint.get("optimizer_states", ()), self.configure_optimizers(), strict=False
+        )
+        for saved, fresh in states:
             for group, now in zip(saved["param_groups"], fresh.param_groups, strict=True):
                 group.update(lr=now["lr"], betas=now["betas"])
 
-    @abstractmethod
-    def configure_optimizers(self) -> list[torch.optim.Adam]: ...
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls,
+        checkpoint_path: str | Path,
+        map_location: Any = "cpu",
+        strict: bool = True,
+        **given: Any,
+    ) -> Self:
+        """Needs neither data nor parent. Unlike Lightning's, it imports nothing by the file."""
+        checkpoint = read_checkpoint(path := Path(checkpoint_path))
+        given.pop("weights_only", None)
+        module = cls(**arguments.from_text(checkpoint["polymorph"].get("arguments"), path, given))
+        try:
+            module.load_state_dict(checkpoint["state_dict"], strict)
+        except RuntimeError as error:
+            raise PolymorphError(
+                f"{path} holds other networks than {cls.__name__} builds. Load it with the class "
+                "that trained it, or its model alone with polymorph.load."
+            ) from error
+        module.on_load_checkpoint(checkpoint)
+        return module.to(map_location or "cpu")
+
+
+AnyModule = StageModule[Any, Any]
 
 
 @torch.no_grad()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from polymorph.data.dataset import Pictures
@@ -17,27 +17,22 @@ def some_of(pictures: Pictures) -> Tensor:
     return pictures.images(range(0, len(pictures), -(-len(pictures) // PICTURES)))
 
 
-class ColourConsistency(nn.Module):
+class ColourConsistency:
     """Asks a child to be as dark or as red, for its domain, as its twin is for the parent's.
 
     Asking for the very same mean colour would fight the discriminator, since domains differ in it:
     a sandal covers less of the picture than a boot.
     """
 
-    centres: Tensor
-    spreads: Tensor
-
     def __init__(self, examples: Mapping[str, Tensor]) -> None:
         """`examples` holds some images of each domain, the parent first."""
-        super().__init__()
         self.domains = list(examples)
         colours = [images.mean(dim=(2, 3)) for images in examples.values()]
         spreads = torch.stack([each.std(dim=0, correction=0) for each in colours])
-        centres = torch.stack([each.mean(dim=0) for each in colours])
-        self.register_buffer("centres", centres, persistent=False)
-        self.register_buffer("spreads", spreads.clamp(min=LEAST_SPREAD), persistent=False)
+        self.centres = torch.stack([each.mean(dim=0) for each in colours])
+        self.spreads = spreads.clamp(min=LEAST_SPREAD)
 
-    def forward(self, images: Tensor, domain: str, twins: Tensor) -> Tensor:
+    def __call__(self, images: Tensor, domain: str, twins: Tensor) -> Tensor:
         """The mean gap between `images` and the parent's `twins`, in standard deviations."""
         return F.l1_loss(self._scores(images, self.domains.index(domain)), self._scores(twins, 0))
 

@@ -3,74 +3,66 @@
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from pathlib import Path
 
 import torch
 from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from polymorph.checkpoints.foreign import read_any
-from polymorph.checkpoints.model_file import ModelFile, build_generator
-from polymorph.config.settings import ModelSettings
-from polymorph.data.dataset import Dataset
+from polymorph.checkpoints.model_file import build_generator
+from polymorph.config.models import EncoderSettings
 from polymorph.errors import PolymorphError
 from polymorph.images import sheets
 from polymorph.models.generator import Generator
-from polymorph.nets.backbones.pretrained import LPIPS
-from polymorph.runtime.randomness import normal, seeded
-from polymorph.training.datamodule import MultiDomainDataModule
+from polymorph.nets.backbones.vgg import LPIPS
+from polymorph.runtime.randomness import normal
 from polymorph.training.modules.assembly import generator_of
-from polymorph.training.modules.base import MicroBatch, StageModule, update_average
+from polymorph.training.modules.base import MicroBatch, StageModule
 
 
-class EncoderModule(StageModule):
+class EncoderModule(StageModule[EncoderSettings, Generator]):
     """Pixel and LPIPS losses on real images, and the latent loss on generated ones."""
 
-    def __init__(
-        self,
-        data: MultiDomainDataModule | Dataset,
-        settings: ModelSettings,
-        add_to: str | Path,
-        seed: int = 0,
-    ) -> None:
-        super().__init__(data, settings, seed)
-        base = read_any(add_to)
-        old = generator_of(base, "--add-to")
-        old.check_data(self.dataset.size, self.dataset.channels)
-        with seeded(seed, "weights"):
-            self.generator = _with_encoders(old, self.dataset.domains, settings.encoder_width)
-        self.average = deepcopy(self.generator).requires_grad_(False).eval()
-        self.discriminators = base.discriminators and base.discriminators.requires_grad_(False)
-        self.origin = base.origin
-        self.lpips = [LPIPS()] if settings.lpips_weight else []  # In a list, out of checkpoints.
+    settings_class = EncoderSettings
 
-    def train_on(self, passes: Sequence[MicroBatch], batch_size: int) -> None:
+    def build(self) -> None:
+        if not (self.base and self.adds):
+            raise PolymorphError("Encoders are trained into a model. Name it as add_to.")
+        old, width = generator_of(self.base), self.settings.encoder_width
+        self.generator = _with_encoders(old, self.dataset.domains, width)
+        nets = self.base.discriminators
+        self.discriminators = nets and deepcopy(nets).requires_grad_(False)
+        # In a list, so that it stays out of train mode, DDP and checkpoints.
+        self.lpips = [LPIPS()] if self.settings.lpips_weight else []
+
+    def forward(self, images: Tensor, domain: str) -> Tensor:
+        """`w` `(B, w_dim)`, from the averaged encoder."""
+        return self.average.encode(images, domain)
+
+    def train_on(self, batches: Sequence[MicroBatch], batch_size: int) -> None:
         self.step_optimizer(
-            0, (loss for part in passes for d in part.pixels for loss in self.losses(part, d))
+            0, (loss for batch in batches for d in batch.pixels for loss in self.losses(batch, d))
         )
-        seen = self.images + batch_size
-        update_average(self.average, self.generator, batch_size, seen, self.settings.average_kimg)
 
-    def losses(self, part: MicroBatch, domain: str) -> Iterator[Tensor]:
+    def losses(self, batch: MicroBatch, domain: str) -> Iterator[Tensor]:
         gan, settings = self.generator, self.settings
-        reals = self.reals(part, domain)
+        reals = self.reals(batch, domain)
         redrawn = gan.render(gan.encode(reals, domain), domain)
-        loss = self.record_loss(f"pixels/{domain}", F.mse_loss(redrawn, reals), part.share)
+        loss = self.record_loss("pixels", domain, F.mse_loss(redrawn, reals), batch.share)
         for lpips in self.lpips:
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.in_bf16):
                 distance = lpips.to(self.device)(redrawn, reals).mean()
             loss = loss + settings.lpips_weight * self.record_loss(
-                f"lpips/{domain}", distance, part.share
+                "lpips", domain, distance, batch.share
             )
-        yield loss
+        yield self.with_extra_losses(loss, redrawn, domain, batch.share)
 
         with torch.no_grad():
-            w = gan.map(normal(self.rng, len(part), gan.z_dim))
+            w = gan.map(normal(self.rng, len(batch), gan.z_dim))
             fakes = gan.render(w, domain).clamp(-1, 1)
         # ‖E(G(w)) - w‖, over √w_dim so that one weight suits any model.
         error = (gan.encode(fakes, domain) - w).norm(dim=1).mean() / gan.w_dim**0.5
-        yield settings.latent_weight * self.record_loss(f"latent/{domain}", error, part.share)
+        yield settings.latent_weight * self.record_loss("latent", domain, error, batch.share)
 
     def configure_optimizers(self) -> list[torch.optim.Adam]:
         return [
@@ -88,9 +80,6 @@ class EncoderModule(StageModule):
         for lpips in self.lpips:
             lpips.to(self.device)(redrawn, blank)
 
-    def model_file(self) -> ModelFile:
-        return ModelFile(self.average, self.discriminators, self.origin)
-
     @torch.no_grad()
     def pictures(self) -> dict[str, Image.Image]:
         rows = {}
@@ -105,7 +94,7 @@ class EncoderModule(StageModule):
 
 def _with_encoders(old: Generator, domains: Sequence[str], width: int) -> Generator:
     """A frozen copy of `old`, in which the encoders of `domains` learn, new or as they were."""
-    if old.spec.kind == "separate":
+    if not old.shares_core:
         raise PolymorphError("A separate baseline has no shared latent to encode into.")
     levels = range(len(old.spec.core.widths))
     widths = old.spec.encoder_widths or tuple(width << min(3, i) for i in reversed(levels))
@@ -113,7 +102,6 @@ def _with_encoders(old: Generator, domains: Sequence[str], width: int) -> Genera
     gan = build_generator(replace(old.spec, encoders=encoders, encoder_widths=widths))
     gan.load_state_dict(old.state_dict(), strict=False)
     gan.requires_grad_(False)
-    gan.crop, gan.reading = old.crop, old.reading
     for domain in domains:
         gan.encoders[encoders.index(domain)].requires_grad_(True)
     return gan

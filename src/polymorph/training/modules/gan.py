@@ -1,147 +1,177 @@
 """Training Polymorphic-GAN (section 3.5), its parent, and its baselines."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from dataclasses import replace
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import torch
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
 
 from polymorph import losses
-from polymorph.checkpoints.foreign import read_any
-from polymorph.checkpoints.model_file import ModelFile
-from polymorph.config.settings import ModelSettings
-from polymorph.data.dataset import Dataset
-from polymorph.models.generator import Scene
-from polymorph.nets.discriminators.residual import Discriminator
+from polymorph.config.models import GANSettings
+from polymorph.config.registry import DISCRIMINATORS, lookup
+from polymorph.models.generator import Generator, Scene
+from polymorph.models.samples import Samples
+from polymorph.nets.discriminators.base import Discriminator, Discriminators
 from polymorph.nets.stylegan2.core import Core
-from polymorph.nets.stylegan2.mapping import Mapping
+from polymorph.nets.stylegan2.mapping import Mapping as MappingNetwork
 from polymorph.ops.convolution import gradient_penalty
-from polymorph.runtime.randomness import normal, seeded, uniform
-from polymorph.training.datamodule import MultiDomainDataModule
+from polymorph.runtime.randomness import normal, uniform
 from polymorph.training.modules import assembly
 from polymorph.training.modules.augmentation import AdaptiveAugmentation
-from polymorph.training.modules.base import MicroBatch, StageModule, update_average
+from polymorph.training.modules.base import MicroBatch, StageModule
 from polymorph.training.modules.colour import ColourConsistency, some_of
 
-GENERATOR, DISCRIMINATORS = 0, 1
+GENERATOR, DISCRIMINATOR = 0, 1
 
 
-class PolymorphicGANModule(StageModule):
-    """Trains the data's domains from `parent`, onto the frozen model `add_to`, or from scratch."""
+class PolymorphicGANModule(StageModule[GANSettings, Generator]):
+    """Override `extra_losses` or `build_discriminator` to change what it learns from."""
 
+    settings_class = GANSettings
+    discriminators: Discriminators
     path_means: Tensor
 
-    def __init__(
-        self,
-        data: MultiDomainDataModule | Dataset,
-        settings: ModelSettings | None = None,
-        *,
-        parent: str | Path | ModelFile | None = None,
-        add_to: str | Path | ModelFile | None = None,
-        seed: int = 0,
-    ) -> None:
-        super().__init__(data, settings or ModelSettings(), seed)
-        dataset, settings, base = self.dataset, self.settings, parent or add_to
-        with seeded(seed, "weights"):
-            if base is None:
-                nets = assembly.from_scratch(
-                    settings, dataset.domains, dataset.size, dataset.channels
-                )
-            else:
-                base = base if isinstance(base, ModelFile) else read_any(base)
-                assembly.generator_of(base, "--parent").check_data(dataset.size, dataset.channels)
-                start = assembly.added_to if add_to else assembly.from_parent
-                nets = start(settings, dataset.domains, base)
-        self.generator, self.discriminators = nets.generator, nets.discriminators
-        self.domains = nets.trained
-        self.origin = base.origin if base and add_to else dataset.manifest.origin
-        self.core_lr_ratio = settings.core_lr_ratio if parent else 1.0
-        self.average = deepcopy(self.generator).requires_grad_(False).eval()
-        data_of_model = base.model if base and add_to else dataset.manifest
-        self.average.crop, self.average.reading = data_of_model.crop, data_of_model.reading
+    def build(self) -> None:
+        settings, dataset, self.domains = self.settings, self.dataset, self.dataset.domains
+        self.core_lr_ratio = settings.core_lr_ratio if self.base and not self.adds else 1.0
+        kept: dict[str, nn.Module] = {}
+        if self.base is None:
+            spec = assembly.gan_spec(settings, self.domains, dataset.size, dataset.channels)
+            self.generator = assembly.from_scratch(spec)
+        elif self.adds:
+            old, nets = assembly.generator_of(self.base), self.base.discriminators
+            self.domains = tuple(domain for domain in self.domains if domain not in old.domains)
+            self.generator = assembly.added_to(settings, self.domains, old)
+            kept = (
+                {d: deepcopy(nets.of(d)).requires_grad_(False) for d in nets.domains}
+                if nets
+                else {}
+            )
+        else:
+            parent = assembly.generator_of(self.base)
+            self.generator = assembly.from_parent(settings, self.domains, parent)
+        self.discriminators = self._build_discriminators(kept)
+        if self.base and not self.generator.shares_core:  # FreezeD leaves the parent as it is.
+            self.discriminators.nets[0].requires_grad_(False)
+            self.domains = self.domains[1:]
+
         counts = {domain: dataset.counts[domain] for domain in self.domains}
         # Domains that share no weights gain nothing from being weighed against each other.
-        by_size = settings.weight_by_size and self.generator.spec.kind != "separate"
+        by_size = settings.weight_by_size and self.generator.shares_core
         self.weights = {d: n / max(counts.values()) if by_size else 1.0 for d, n in counts.items()}
         self.augment = AdaptiveAugmentation(counts, settings)
-        self.colour = ColourConsistency(self._examples()) if settings.colour_weight else None
         self.register_buffer("path_means", torch.zeros(len(self.domains)))
 
-    def _examples(self) -> dict[str, Tensor]:
-        """Images of the parent and the domains that learn. A parent with no data draws its own."""
-        parent, dataset = self.generator.domains[0], self.dataset
-        return {
-            domain: some_of(dataset.train(domain))
-            if domain in dataset.domains
-            else self.average.sample(range(64)).images[domain]
-            for domain in dict.fromkeys([parent, *self.domains])
-        }
+    def build_discriminator(self, domain: str) -> nn.Module:
+        """Any module from images to logits. Ours starts as the parent's, if that has one."""
+        settings, core = self.settings, self.generator.spec.core
+        given: Any = self.base and self.base.discriminators and self.base.discriminators.nets[0]
+        kind = lookup(DISCRIMINATORS, settings.discriminator or "residual", "model.discriminator")
+        classes = len(self.domains) if self.generator.conditional else 0
+        if given is None or (settings.discriminator and type(given) is not kind):
+            net: Discriminator = kind(
+                kind.spec_for(core.widths, core.channels, settings.deviation_group), classes
+            )
+        else:
+            net = type(given)(given.spec, classes)
+            net.start_from(given, settings.frozen_discriminator_layers)
+        return net
 
-    def train_on(self, passes: Sequence[MicroBatch], batch_size: int) -> None:
+    def _build_discriminators(self, kept: Mapping[str, nn.Module]) -> Discriminators:
+        nets = [self.build_discriminator(self.domains[0])]
+        if not getattr(nets[0], "conditional", False):
+            nets += map(self.build_discriminator, self.domains[1:])
+        own = self.base.own_discriminator if self.base else {}
+        for net in nets if own else ():
+            if {k: t.shape for k, t in net.state_dict().items()} == {
+                k: t.shape for k, t in own.items()
+            }:
+                net.load_state_dict(own)
+        return Discriminators([*kept, *self.domains], [*kept.values(), *nets])
+
+    def forward(self, z: Tensor, truncation: float = 1.0) -> Samples:
+        """The averaged generator's scenes of latents `(B, z_dim)`, in every domain."""
+        samples: Samples = self.average(self.average.map(z, truncation))
+        return samples
+
+    @cached_property
+    def colour(self) -> ColourConsistency:
+        """Of the parent and the domains that learn. A parent with no data draws its own."""
+        examples = {
+            domain: some_of(self.dataset.train(domain)).to(self.device)
+            if domain in self.dataset.domains
+            else self.average.sample(range(64)).images[domain]
+            for domain in dict.fromkeys([self.generator.domains[0], *self.domains])
+        }
+        return ColourConsistency(examples)
+
+    def train_on(self, batches: Sequence[MicroBatch], batch_size: int) -> None:
         settings = self.settings
-        self.step_optimizer(GENERATOR, self.generator_losses(passes))
+        self.step_optimizer(GENERATOR, self.generator_losses(batches))
         if settings.path_weight and self.steps % settings.path_every == 0:
-            self.step_optimizer(GENERATOR, self.path_length_penalties(passes))
-        self.step_optimizer(DISCRIMINATORS, self.discriminator_losses(passes))
+            self.step_optimizer(GENERATOR, self.path_length_penalties(batches))
+        self.step_optimizer(DISCRIMINATOR, self.discriminator_losses(batches))
         if settings.r1_weight and self.steps % settings.r1_every == 0:
-            self.step_optimizer(DISCRIMINATORS, self.r1_penalties(passes))
+            self.step_optimizer(DISCRIMINATOR, self.r1_penalties(batches))
 
         for domain, strength in self.augment.adapt(batch_size, self.all_reduce_mean).items():
-            self.record_loss(f"augment/{domain}", strength)
-        seen = self.images + batch_size
-        update_average(self.average, self.generator, batch_size, seen, settings.average_kimg)
+            self.record_loss("augment", domain, strength)
 
-    def generator_losses(self, passes: Sequence[MicroBatch]) -> Iterator[Tensor]:
+    def generator_losses(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
         """The non-saturating loss of each domain, from one pass of the core."""
-        for part in passes:
-            scene = self.random_scene(len(part))
+        for batch in batches:
+            scene = self.random_scene(len(batch))
             shared = _Detached(scene)
             for domain in self.domains:
                 fakes = self.generator.draw(shared.scene, domain)
                 loss = losses.non_saturating(self.discriminate(fakes, domain))
-                loss = self.record_loss(f"generator/{domain}", loss, part.share)
-                if self.colour and domain != self.generator.domains[0]:
+                loss = self.record_loss("generator", domain, loss, batch.share)
+                if self.settings.colour_weight and domain != self.generator.domains[0]:
                     with torch.no_grad():
                         twins = self.generator.draw(scene, self.generator.domains[0])
                     colour = self.colour(fakes, domain, twins)
-                    colour = self.record_loss(f"colour/{domain}", colour, part.share)
+                    colour = self.record_loss("colour", domain, colour, batch.share)
                     loss = loss + self.settings.colour_weight * colour
-                yield loss * self.weights[domain]
+                yield (
+                    self.with_extra_losses(loss, fakes, domain, batch.share) * self.weights[domain]
+                )
             yield from shared.surrogate_loss()
 
-    def discriminator_losses(self, passes: Sequence[MicroBatch]) -> Iterator[Tensor]:
-        for part in passes:
+    def discriminator_losses(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
+        for batch in batches:
             with torch.no_grad():
-                scene = self.random_scene(len(part))
+                scene = self.random_scene(len(batch))
                 fakes = {domain: self.generator.draw(scene, domain) for domain in self.domains}
                 del scene
             for domain in self.domains:
-                real_logits = self.discriminate(self.reals(part, domain), domain)
-                self.augment.observe(domain, real_logits, part.share)
+                real_logits = self.discriminate(self.reals(batch, domain), domain)
+                self.augment.observe(domain, real_logits, batch.share)
                 loss = losses.logistic(real_logits, self.discriminate(fakes[domain], domain))
-                yield self.record_loss(f"discriminator/{domain}", loss, part.share)
+                yield self.record_loss("discriminator", domain, loss, batch.share)
 
-    def r1_penalties(self, passes: Sequence[MicroBatch]) -> Iterator[Tensor]:
-        for part in passes:
+    def r1_penalties(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
+        for batch in batches:
             for domain in self.domains:
-                reals = self.reals(part, domain).requires_grad_()
+                reals = self.reals(batch, domain).requires_grad_()
                 with gradient_penalty(), self._uncompiled():
                     penalty = losses.r1(self.discriminate(reals, domain), reals)
-                penalty = self.record_loss(f"r1/{domain}", penalty, part.share)
+                penalty = self.record_loss("r1", domain, penalty, batch.share)
                 yield penalty * (self.settings.r1_weight * self.settings.r1_every)
 
-    def path_length_penalties(self, passes: Sequence[MicroBatch]) -> Iterator[Tensor]:
+    def path_length_penalties(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
         """On half the batch, and on one domain, whose turn it is."""
         visits, index = divmod(self.steps // self.settings.path_every, len(self.domains))
         domain = self.domains[index]
         # A plain mean at first: a running mean from zero would pull a trained parent out of shape.
         rate = max(0.01, 1 / (visits + 1))
-        sizes = [len(part) // 2 for part in passes if len(part) > 1] or [1] * -(-len(passes) // 2)
+        sizes = [len(batch) // 2 for batch in batches if len(batch) > 1] or [1] * -(
+            -len(batches) // 2
+        )
         mean = torch.zeros_like(self.path_means[index])
         for size in sizes:
             with gradient_penalty(), self._uncompiled():
@@ -153,7 +183,7 @@ class PolymorphicGANModule(StageModule):
             share = size / sum(sizes)
             mean += share * lengths.detach().mean()
             target = self.path_means[index].lerp(lengths.detach().mean(), rate)
-            penalty = self.record_loss(f"path/{domain}", (lengths - target).square().mean(), share)
+            penalty = self.record_loss("path", domain, (lengths - target).square().mean(), share)
             weight = self.settings.path_weight * self.settings.path_every
             yield penalty * (weight * self.weights[domain])
         self.path_means[index].lerp_(self.all_reduce_mean(mean), rate)
@@ -205,11 +235,10 @@ class PolymorphicGANModule(StageModule):
         self.rng, domain = torch.Generator(self.device), self.domains[-1]
         self.discriminate(self.generator.draw(self.random_scene(images), domain), domain)
 
-    def model_file(self) -> ModelFile:
+    def finish_average(self) -> None:
         for live, averaged in zip(self.generator.modules(), self.average.modules(), strict=True):
-            if isinstance(averaged, Mapping) and next(live.parameters()).requires_grad:
+            if isinstance(averaged, MappingNetwork) and next(live.parameters()).requires_grad:
                 averaged.measure_mean()
-        return ModelFile(self.average, self.discriminators, self.origin)
 
     def pictures(self) -> dict[str, Image.Image]:
         samples = self.average.sample(range(8))

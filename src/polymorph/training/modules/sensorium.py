@@ -2,37 +2,34 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from copy import deepcopy
 from typing import Any
 
 import torch
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from polymorph import losses
-from polymorph.checkpoints.model_file import ModelFile
 from polymorph.conditioning import maps
-from polymorph.config.architecture import ConditioningSpec, PatchSpec, SensoriumSpec
-from polymorph.config.settings import ModelSettings
-from polymorph.data.dataset import Dataset
+from polymorph.config.architecture import ConditioningSpec, SensoriumSpec
+from polymorph.config.models import SensoriumSettings
 from polymorph.errors import PolymorphError
 from polymorph.images import sheets
 from polymorph.models.sensorium import Sensorium
-from polymorph.nets.backbones.pretrained import VGGFeatures
-from polymorph.nets.discriminators.patch import DomainPatchDiscriminators
+from polymorph.nets.backbones.vgg import VGGFeatures
+from polymorph.nets.discriminators.base import Discriminators
+from polymorph.nets.discriminators.patch import PatchDiscriminator
 from polymorph.nets.sensorium.style import VariationalEncoder
-from polymorph.runtime.randomness import normal, seeded, uniform
-from polymorph.training.datamodule import MultiDomainDataModule
-from polymorph.training.modules.base import MicroBatch, StageModule, update_average
+from polymorph.runtime.randomness import normal, uniform
+from polymorph.training.modules.base import MicroBatch, StageModule
 
-GENERATOR, DISCRIMINATORS = 0, 1
+GENERATOR, DISCRIMINATOR = 0, 1
 VGG_WEIGHTS = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1)
 KL_WEIGHT = 0.05  # SPADE's.
 
 
 def sensorium_spec(
-    settings: ModelSettings,
+    settings: SensoriumSettings,
     domains: tuple[str, ...],
     size: int,
     channels: int,
@@ -56,18 +53,16 @@ def sensorium_spec(
     )
 
 
-class SensoriumModule(StageModule):
+class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
     """Each picture is redrawn from its own conditioning and its own style."""
 
-    def __init__(
-        self,
-        data: MultiDomainDataModule | Dataset,
-        settings: ModelSettings | None = None,
-        *,
-        seed: int = 0,
-    ) -> None:
-        super().__init__(data, settings or ModelSettings(kind="sensorium", lr=1e-4), seed)
+    settings_class = SensoriumSettings
+    discriminators: Discriminators
+
+    def build(self) -> None:
         dataset, settings = self.dataset, self.settings
+        if self.base:
+            raise PolymorphError("Sensorium trains from scratch, and takes no parent or add_to.")
         if not dataset.manifest.conditioning:
             raise PolymorphError(
                 "Sensorium needs conditioning, and the dataset has none. Prepare it with, say, "
@@ -76,41 +71,49 @@ class SensoriumModule(StageModule):
         spec = sensorium_spec(
             settings, dataset.domains, dataset.size, dataset.channels, dataset.manifest.conditioning
         )
-        patch = PatchSpec(spec.channels, spec.widths[::-1][: 4 if dataset.size > 32 else 3])
-        with seeded(seed, "weights"):
-            self.generator = Sensorium(spec)
-            self.discriminators = DomainPatchDiscriminators(
-                patch, spec.domains, not spec.per_domain
-            )
-        self.average = deepcopy(self.generator).requires_grad_(False).eval()
-        self.average.crop, self.average.reading = dataset.manifest.crop, dataset.manifest.reading
+        self.generator = Sensorium(spec)
+        nets = map(self.build_discriminator, spec.domains[: None if spec.per_domain else 1])
+        self.discriminators = Discriminators(spec.domains, list(nets))
         # In a list, so that it stays out of train mode, DDP and checkpoints.
         self.vgg = (
             [] if settings.vgg == "none" else [VGGFeatures(settings.vgg, settings.vgg_layers)]
         )
 
-    def train_on(self, passes: Sequence[MicroBatch], batch_size: int) -> None:
+    def build_discriminator(self, domain: str) -> nn.Module:
+        """Any module from images to logits. Only ours gives layers for the feature loss."""
+        spec = self.generator.spec
+        return PatchDiscriminator(PatchDiscriminator.spec_for(spec.widths, spec.channels, 1))
+
+    def forward(self, content: Tensor, style: Tensor | None = None, **options: Any) -> Tensor:
+        """The averaged model's `translate`."""
+        return self.average.translate(content, style, **options)
+
+    def discriminate(self, images: Tensor, domain: str) -> list[list[Tensor]]:
+        """For each scale, any hidden layers and last the logits."""
+        net = self.discriminators.of(domain)
+        return net.activations(images) if isinstance(net, PatchDiscriminator) else [[net(images)]]
+
+    def train_on(self, batches: Sequence[MicroBatch], batch_size: int) -> None:
         """One batch of reconstructions serves both updates."""
         judged: list[tuple[str, Tensor, Tensor, float]] = []
 
         def generator_losses() -> Iterator[Tensor]:
-            for part in passes:
-                for domain in part.pixels:
-                    reals, planes = self.conditioned(part, domain)
+            for batch in batches:
+                for domain in batch.pixels:
+                    reals, planes = self.conditioned(batch, domain)
                     fakes, terms = self.reconstruct(reals, planes, domain)
-                    judged.append((domain, reals, fakes.detach(), part.share))
-                    yield torch.stack(
-                        [self.record_loss(f"{k}/{domain}", v, part.share) for k, v in terms.items()]
-                    ).sum()
+                    judged.append((domain, reals, fakes.detach(), batch.share))
+                    parts = [self.record_loss(k, domain, v, batch.share) for k, v in terms.items()]
+                    yield self.with_extra_losses(
+                        torch.stack(parts).sum(), fakes, domain, batch.share
+                    )
 
         self.step_optimizer(GENERATOR, generator_losses())
-        self.step_optimizer(DISCRIMINATORS, (self.discriminator_loss(*each) for each in judged))
-        seen = self.images + batch_size
-        update_average(self.average, self.generator, batch_size, seen, self.settings.average_kimg)
+        self.step_optimizer(DISCRIMINATOR, (self.discriminator_loss(*each) for each in judged))
 
-    def conditioned(self, part: MicroBatch, domain: str) -> tuple[Tensor, Tensor]:
+    def conditioned(self, batch: MicroBatch, domain: str) -> tuple[Tensor, Tensor]:
         """Real images and their planes, flipped together."""
-        pixels, channels = part.pixels[domain], self.dataset.channels
+        pixels, channels = batch.pixels[domain], self.dataset.channels
         if self.settings.mirror:
             mirrored = [
                 pixels[:, :channels].flip(3),
@@ -135,14 +138,14 @@ class SensoriumModule(StageModule):
                 style = encoder(reals)
             fakes = self.generator(planes, style)
 
-            judge = self.discriminators.of(domain).activations
             with torch.no_grad():
-                of_reals = [x for scale in judge(reals) for x in scale[:-1]]
-            scales = judge(fakes)
+                of_reals = [x for scale in self.discriminate(reals, domain) for x in scale[:-1]]
+            scales = self.discriminate(fakes, domain)
             terms["generator"] = -torch.stack([scale[-1].float().mean() for scale in scales]).mean()
             of_fakes = [x for scale in scales for x in scale[:-1]]
             weights = [settings.feature_weight / len(scales)] * len(of_fakes)
-            terms["features"] = losses.feature_l1(of_fakes, of_reals, weights)
+            if of_fakes:
+                terms["features"] = losses.feature_l1(of_fakes, of_reals, weights)
             for vgg in self.vgg:
                 layers = vgg.to(self.device)(fakes)
                 weights = [settings.vgg_weight * w for w in VGG_WEIGHTS[-len(layers) :]]
@@ -153,9 +156,9 @@ class SensoriumModule(StageModule):
 
     def discriminator_loss(self, domain: str, reals: Tensor, fakes: Tensor, share: float) -> Tensor:
         with self._autocast():
-            scales = self.discriminators.of(domain).activations(torch.cat([reals, fakes]))
+            scales = self.discriminate(torch.cat([reals, fakes]), domain)
         loss = torch.stack([losses.hinge(*scale[-1].float().chunk(2)) for scale in scales]).mean()
-        return self.record_loss(f"discriminator/{domain}", loss, share)
+        return self.record_loss("discriminator", domain, loss, share)
 
     def _autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, torch.bfloat16, self.in_bf16, cache_enabled=False)
@@ -183,7 +186,7 @@ class SensoriumModule(StageModule):
         self.discriminators.train()
 
     @torch.no_grad()
-    def model_file(self) -> ModelFile:
+    def finish_average(self) -> None:
         model = self.average
         for domain, bank in zip(model.domains, model.bank, strict=True):
             pictures = self.dataset.train(domain)
@@ -193,7 +196,6 @@ class SensoriumModule(StageModule):
                     [model.encode_style(x, domain) for x in references.split(model.batch_size)]
                 )
             )
-        return ModelFile(model, self.discriminators, self.dataset.manifest.origin)
 
     @torch.no_grad()
     def pictures(self) -> dict[str, Image.Image]:

@@ -21,8 +21,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from polymorph.apps.outputs import Output
 from polymorph.apps.tables import Table
-from polymorph.checkpoints.foreign import read_any
-from polymorph.checkpoints.model_file import Discriminators, Model
+from polymorph.checkpoints.model_file import Model, ModelFile
+from polymorph.config.models import SensoriumSettings
+from polymorph.config.registry import kind_of
 from polymorph.config.settings import Settings
 from polymorph.data import builtin
 from polymorph.data.dataset import Dataset
@@ -30,14 +31,14 @@ from polymorph.data.manifest import is_prepared
 from polymorph.data.prepare import Recipe, prepare, prepared
 from polymorph.errors import PolymorphError
 from polymorph.models.sensorium import Sensorium
+from polymorph.nets.discriminators.base import Discriminators
 from polymorph.runtime.files import MAX_DOMAINS
 from polymorph.runtime.progress import log
 from polymorph.training.datamodule import MultiDomainDataModule
-from polymorph.training.modules.base import StageModule
-from polymorph.training.modules.gan import PolymorphicGANModule
+from polymorph.training.modules.base import AnyModule
 from polymorph.training.runner import memory
-from polymorph.training.runner.cluster import Cluster, synchronize
-from polymorph.training.runner.plan import stages_of
+from polymorph.training.runner.cluster import Cluster, quiet_lightning, synchronize
+from polymorph.training.runner.plan import read_base, stages_of
 from polymorph.training.runner.stages import build_module
 
 SECONDS = 5  # Each timing repeats for about this long.
@@ -84,15 +85,17 @@ class Benchmark:
         Output("bench").text(path, json.dumps(asdict(self), indent=1) + "\n")
 
 
+@quiet_lightning()
 def bench(settings: Settings, domains: int | None = None) -> Benchmark:
     """Measure on one device, with real steps. Without a prepared dataset, noise stands in."""
     cluster = Cluster({**settings.trainer, "devices": 1, "num_nodes": 1, "logger": False})
     with TemporaryDirectory(prefix="polymorph-") as folder:
-        dataset = stand_in_dataset(settings, domains, Path(folder))
+        base = read_base(settings)
+        dataset = stand_in_dataset(settings, domains, Path(folder), base)
         rates: dict[str, float] = {}
-        hours, parent = 0.0, settings.parent
+        hours = 0.0
         for stage in stages_of(settings, dataset):
-            module = build_module(settings, dataset.with_domains(stage.domains), parent)
+            module = build_module(settings, dataset.with_domains(stage.domains), base)
             batch = settings.data.batch_size
             per_pass = settings.model.images_per_pass or memory.images_that_fit(
                 module, batch, cluster.device, 1
@@ -101,10 +104,7 @@ def bench(settings: Settings, domains: int | None = None) -> Benchmark:
             log.info(f"Timing the {stage.name} stage, at {per_pass} images per pass.")
             rates[stage.name] = per_pass / step_seconds(module, cluster, per_pass)
             hours += stage.images / rates[stage.name] / 3600
-            file = module.model_file()
-            if stage.name == "parent":
-                parent = str(Path(folder) / "parent.safetensors")
-                file.save(parent)
+            base = file = module.cpu().model_file()
             del module
     peak = peak_bytes(cluster.device)
     return Benchmark(
@@ -120,7 +120,9 @@ def bench(settings: Settings, domains: int | None = None) -> Benchmark:
     )
 
 
-def stand_in_dataset(settings: Settings, count: int | None, folder: Path) -> Dataset:
+def stand_in_dataset(
+    settings: Settings, count: int | None, folder: Path, base: ModelFile | None = None
+) -> Dataset:
     data, size, channels = settings.data, settings.data.size, 3
     if (
         count is None
@@ -130,15 +132,14 @@ def stand_in_dataset(settings: Settings, count: int | None, folder: Path) -> Dat
         return Dataset(
             prepared(data.root, Recipe(size, conditioning=data.conditioning)), data.domains
         )
-    sensorium = settings.model.kind == "sensorium"
+    sensorium = isinstance(settings.model, SensoriumSettings)
     count = (len(data.domains or ()) or (2 if sensorium else 5)) if count is None else count
     if not 1 <= count <= MAX_DOMAINS:
         raise PolymorphError(f"--domains must be from 1 to {MAX_DOMAINS}.")
     names = [f"domain{i}" for i in range(count)]
-    if base := settings.parent or settings.add_to:
-        model = read_any(base).model
-        size, channels = model.resolution, model.channels
-        names = list(model.domains) if settings.model.kind == "encoder" else names
+    if base:
+        size, channels = base.model.resolution, base.model.channels
+        names = names if kind_of(settings.model.kind).model else list(base.model.domains)
     noise = np.random.default_rng(0).integers(256, size=(3, size, size, channels), dtype=np.uint8)
     (folder / "noise").mkdir()
     for i, pixels in enumerate(noise):
@@ -176,14 +177,12 @@ class _Stopwatch(Callback):
         trainer.should_stop = all(self.seconds.values()) and spent > SECONDS
 
 
-def step_seconds(module: StageModule, cluster: Cluster, images: int) -> float:
+def step_seconds(module: AnyModule, cluster: Cluster, images: int) -> float:
     """The time of a step of one pass, with the lazy regularisers at their share."""
-    path, r1 = module.settings.path_every, module.settings.r1_every
-    both, with_path, plain = (
-        (path * r1, path, 1) if isinstance(module, PolymorphicGANModule) else (1, 1, 1)
-    )
+    path, r1 = (getattr(module.settings, name, 1) for name in ("path_every", "r1_every"))
+    both, with_path, plain = path * r1, path, 1
     watch = _Stopwatch(list(dict.fromkeys([both, with_path, plain])))
-    data = MultiDomainDataModule(module.dataset, batch_size=images)
+    data = MultiDomainDataModule(module.dataset, batch_size=images, endless=True)
     cluster.trainer(callbacks=[watch]).fit(module, datamodule=data)
     t = {kind: median(seconds) for kind, seconds in watch.seconds.items()}
     return t[plain] + max(0, t[with_path] - t[plain]) / path + max(0, t[both] - t[with_path]) / r1
@@ -237,10 +236,10 @@ def multiply_adds(model: Model, discriminators: Discriminators | None = None) ->
             "renderers": total - core - morphing,
             "all domains": total,
         }
-    if discriminators is not None:
+    if discriminators and (header := discriminators.header()):
         with torch.device("meta"):
-            critic = type(discriminators.nets[0])(discriminators.spec).to("meta")
-        counts["one discriminator"] = counted(lambda: critic(image))
+            critic = Discriminators.from_header(header).to("meta")
+        counts["one discriminator"] = counted(lambda: critic(image, critic.domains[0]))
     return counts
 
 

@@ -4,7 +4,8 @@ import json
 import logging
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from inspect import signature
 from typing import Any
 
@@ -29,6 +30,8 @@ _OURS = {
     "enable_checkpointing": "--checkpoint-kimg",
     "default_root_dir": "--out",
     "val_check_interval": "--evaluation.every_kimg",
+    "check_val_every_n_epoch": "--evaluation.every_kimg",
+    "limit_val_batches": "--evaluation.fit_samples",
     "gradient_clip_val": "--model.lr",
 }
 _PRECISIONS = {"32": "32-true", "fp32": "32-true", "bf16": "bf16-mixed"}
@@ -39,8 +42,20 @@ _NOISE = (
     ".*LeafSpec.*",
     ".*find_unused_parameters=True was specified.*",
     ".*`srun` command is available.*",
-    ".*You called `self.log.*",
 )
+
+
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """Hold back Lightning's advice, which is about a Trainer that the user did not make."""
+    loggers = [logging.getLogger(f"lightning{name}") for name in ("", ".pytorch", ".fabric")]
+    with warnings.catch_warnings(), ExitStack() as stack:
+        for logger in loggers:
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.WARNING)
+        for message in _NOISE:
+            warnings.filterwarnings("ignore", message)
+        yield
 
 
 def _instantiate(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -76,10 +91,6 @@ class Cluster:
     """Starts or joins the job's processes first of all, so that they can agree on a plan."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
-        for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
-            logging.getLogger(name).setLevel(logging.WARNING)
-        for message in _NOISE:
-            warnings.filterwarnings("ignore", message)
         self.options = _instantiate(options)
         if ":" in (accelerator := str(self.options.get("accelerator"))):  # Such as cuda:1.
             device = hardware.pick_device(accelerator)
@@ -113,7 +124,9 @@ class Cluster:
             all_have_bf16 = all(self.world.all_gather(hardware.has_bf16(self.device)))
             precision = "bf16-mixed" if all_have_bf16 else "32-true"
         self.options |= {**layout, "precision": precision}
-        self.options["strategy"] = "ddp" if self.world.size > 1 else "auto"
+        self.options["strategy"] = (
+            "ddp_find_unused_parameters_true" if self.world.size > 1 else "auto"
+        )
         if self.world.rank > 0:
             log.setLevel(logging.ERROR)
         if self.device.type == "cuda":
@@ -131,9 +144,9 @@ class Cluster:
         """The user's callbacks and plugins join ours, and their other options replace ours."""
         options = {
             "enable_checkpointing": False,
-            "enable_progress_bar": False,
             "enable_model_summary": False,
-            "enable_autolog_hparams": False,
+            "val_check_interval": 1,  # Any step may be followed by validation, but none is yet.
+            "limit_val_batches": 0,
             "max_epochs": -1,
             **ours,
             **self.options,

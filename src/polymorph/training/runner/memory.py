@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from polymorph.runtime import hardware
-from polymorph.training.modules.base import StageModule
+from polymorph.training.modules.base import AnyModule
 
 CPU_BUDGET = 8e9  # Larger passes are no faster on a CPU.
 RUNTIME = 1e9  # Python, PyTorch and its libraries, or a GPU's context and workspaces.
@@ -19,13 +19,13 @@ def _bytes(tensors: Iterable[Tensor]) -> int:
     return sum(tensor.numel() * tensor.element_size() for tensor in tensors)
 
 
-def checkpoint_bytes(module: StageModule) -> int:
+def checkpoint_bytes(module: AnyModule) -> int:
     """The weights, and Adam's two moments."""
     learning = (weight for weight in module.parameters() if weight.requires_grad)
     return _bytes(module.state_dict().values()) + 2 * _bytes(learning)
 
 
-def activation_bytes(module: StageModule) -> int:
+def activation_bytes(module: AnyModule) -> int:
     """What a forward pass keeps for backward, for each image that it takes."""
 
     def kept(images: int) -> int:
@@ -42,17 +42,17 @@ def activation_bytes(module: StageModule) -> int:
     return max(1, kept(2) - kept(1))  # The difference leaves out the weights.
 
 
-def _fixed_bytes(module: StageModule) -> float:
+def _fixed_bytes(module: AnyModule) -> float:
     gradients = _bytes(weight for weight in module.parameters() if weight.requires_grad)
     return RUNTIME + checkpoint_bytes(module) + gradients
 
 
-def peak_bytes(module: StageModule, images: int) -> float:
+def peak_bytes(module: AnyModule, images: int) -> float:
     """What a step is expected to need, with so many images in a pass."""
     return _fixed_bytes(module) + images * PEAK_OVER_FORWARD * activation_bytes(module)
 
 
-def images_that_fit(module: StageModule, wanted: int, device: torch.device, sharing: int) -> int:
+def images_that_fit(module: AnyModule, wanted: int, device: torch.device, sharing: int) -> int:
     """The largest pass, up to `wanted` and else a power of two, that stays within the memory.
 
     `sharing` processes use the same memory.

@@ -1,68 +1,42 @@
 """Everything that `fit` decides and checks before its first step. The first process does this."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from polymorph.checkpoints.foreign import read_any
-from polymorph.checkpoints.locate import locate
 from polymorph.checkpoints.model_file import ModelFile, read_header
 from polymorph.checkpoints.record import Record
 from polymorph.config.presets import read_settings
-from polymorph.config.settings import Settings, unused_settings
+from polymorph.config.registry import kind_of
+from polymorph.config.settings import Settings
 from polymorph.data import cache
 from polymorph.data.dataset import Dataset
 from polymorph.data.manifest import is_prepared
 from polymorph.data.prepare import RULES, Recipe, prepared
 from polymorph.errors import PolymorphError
-from polymorph.evaluation.subject import data_of
+from polymorph.evaluation.subject import data_of, settings_of
 from polymorph.runtime.files import sha256
 from polymorph.runtime.progress import log
 from polymorph.training.modules.assembly import generator_of
 from polymorph.training.runner.run import Checkpoint, Run, differences
 
-# The model settings that decide which weights exist and which of them learn.
-_ARCHITECTURE = {
-    "kind",
-    "from_parent",
-    "z_dim",
-    "w_dim",
-    "mapping_layers",
-    "channel_base",
-    "channel_max",
-    "deviation_group",
-    "morph",
-    "morph_scale",
-    "morph_width",
-    "eta",
-    "head_ratio",
-    "head_width",
-    "residual_heads",
-    "shared_heads",
-    "frozen_core_layers",
-    "frozen_discriminator_layers",
-    "encoder_width",
-    "sensorium_width",
-    "sensorium_max_width",
-    "fusion_width",
-    "style_dim",
-    "content_encoder",
-    "fusion",
-    "per_domain",
-}
-_HARDWARE = {"images_per_pass", "memory_gb", "compile"}
-
 
 @dataclass(frozen=True)
 class Stage:
-    name: Literal["parent", "aligned", "encoder", "sensorium"]
+    name: str
     domains: tuple[str, ...]
     images: int  # Its length.
 
 
 @dataclass(frozen=True)
 class Plan:
+    """All that the stages need, resolved once."""
+
+    settings: Settings
+    run: Run
+    base: ModelFile | None  # The model of `--parent` or `--add-to`.
     dataset: Dataset
     stages: list[Stage]
     record: Record
@@ -70,27 +44,37 @@ class Plan:
     finished: bool = False  # And without checkpoints, so there is nothing to load.
 
 
-def make_plan(settings: Settings, run: Run) -> Plan:
-    base_name = settings.parent or settings.add_to
-    base = read_any(base_name) if base_name else None
-    if settings.model.kind == "encoder" and not settings.add_to:
-        raise PolymorphError("Encoders are trained into a model. Name it with --add-to MODEL.")
-    if base and (settings.model.kind == "sensorium" or not settings.model.from_parent):
+def read_base(settings: Settings) -> ModelFile | None:
+    """The model of `--parent` or `--add-to`, if the kind takes it."""
+    name, own_model = settings.parent or settings.add_to, kind_of(settings.model.kind).model
+    if not own_model and not settings.add_to:
+        raise PolymorphError("This config trains into a model. Name it with --add-to MODEL.")
+    if name and own_model and not settings.model.takes_parent:
         raise PolymorphError("This config trains from scratch, and takes no --parent or --add-to.")
+    return read_any(name) if name else None
+
+
+def make_plan(settings: Settings, run: Run, module: str | None) -> Plan:
+    """`module` names the user's own class, if there is one."""
+    base = read_base(settings)
+    if settings.add_to and not kind_of(settings.model.kind).model:
+        # No sample changes, so none is measured now, and `test` goes on as for the model.
+        evaluation = replace(settings_of(settings.add_to).evaluation, every_kimg=0)
+        settings = replace(settings, evaluation=evaluation)
     resume, before = run.newest_checkpoint(), run.read_record()
     before = before if resume or run.model.exists() else None
     rules = before.data_rules if before else RULES
     dataset = _dataset(settings, base, rules, _first_copy(settings, run, before))
     cache.note_user(dataset.folder, run.folder)
     record = Record(
-        _fixed(settings, dataset, base),
-        _recipe(settings),
+        _fixed(settings, dataset, base) | {"module": module},
+        settings.model.with_role("recipe") | {"data.batch_size": settings.data.batch_size},
         str(dataset.folder.resolve()),
-        sha256(locate(base_name)) if base_name else None,
+        sha256(base.model.file) if base and base.model.file else None,
         data_rules=rules,
     )
-    plan = Plan(dataset, stages_of(settings, dataset), record, resume)
-    return _continued(plan, before, run) if before else plan
+    plan = Plan(settings, run, base, dataset, stages_of(settings, dataset), record, resume)
+    return _continued(plan, before) if before else plan
 
 
 def _first_copy(settings: Settings, run: Run, before: Record | None) -> Path | None:
@@ -107,8 +91,8 @@ def _first_copy(settings: Settings, run: Run, before: Record | None) -> Path | N
 
 
 def _dataset(settings: Settings, base: ModelFile | None, rules: int, copy: Path | None) -> Dataset:
-    data = settings.data
-    if data.root is None and settings.model.kind == "encoder" and settings.add_to:
+    data, own_model = settings.data, kind_of(settings.model.kind).model
+    if data.root is None and not own_model and settings.add_to:
         dataset = data_of(settings.add_to)
     elif data.root is None:
         raise PolymorphError("There are no pictures to train on. Give --data.root FOLDER.")
@@ -125,10 +109,10 @@ def _dataset(settings: Settings, base: ModelFile | None, rules: int, copy: Path 
         folder = copy or prepared(data.root, recipe, data.domains)
         dataset = Dataset(folder, data.domains, data.limit)
     if base:
-        model = generator_of(base, "--parent" if settings.parent else "--add-to")
+        model = generator_of(base)
         model.check_data(dataset.size, dataset.channels)
         dataset = dataset.with_domains(_domains_for(settings, model.domains, dataset.domains))
-        if base.discriminators is None and settings.model.kind != "encoder":
+        if own_model and not (base.discriminators or base.own_discriminator):
             log.warning("The model has no discriminator, so training starts fresh ones.")
     dataset.verify()
     return dataset
@@ -136,7 +120,7 @@ def _dataset(settings: Settings, base: ModelFile | None, rules: int, copy: Path 
 
 def _domains_for(settings: Settings, old: tuple[str, ...], found: tuple[str, ...]) -> list[str]:
     if settings.add_to:
-        encoders = settings.model.kind == "encoder"
+        encoders = not kind_of(settings.model.kind).model
         chosen = [domain for domain in found if (domain in old) == encoders]
         if not chosen:
             raise PolymorphError(
@@ -153,34 +137,26 @@ def _domains_for(settings: Settings, old: tuple[str, ...], found: tuple[str, ...
 
 
 def stages_of(settings: Settings, dataset: Dataset) -> list[Stage]:
-    domains, kind = dataset.domains, settings.model.kind
+    domains, last = dataset.domains, kind_of(settings.model.kind).stage
     first, second = (math.ceil(round(k * 1000, 6)) for k in (settings.parent_kimg, settings.kimg))
-    if kind == "encoder" or kind == "sensorium":
-        stages = [Stage(kind, domains, second)]
-    elif settings.parent or settings.add_to or not settings.model.from_parent:
-        stages = [Stage("aligned", domains, second)]
+    if settings.parent or settings.add_to or not settings.model.takes_parent:
+        stages = [Stage(last, domains, second)]
     elif len(domains) == 1:
         stages = [Stage("parent", domains, first + second)]
     else:
-        stages = [Stage("parent", domains[:1], first), Stage("aligned", domains, second)]
+        stages = [Stage("parent", domains[:1], first), Stage(last, domains, second)]
     if not any(stage.images for stage in stages):
         raise PolymorphError("There is nothing to train: --kimg is 0.")
     return [stage for stage in stages if stage.images]
 
 
-def _own(settings: Settings) -> dict[str, Any]:
-    unused = unused_settings(settings.model.kind)
-    return {name: value for name, value in asdict(settings.model).items() if name not in unused}
-
-
 def _fixed(settings: Settings, dataset: Dataset, base: ModelFile | None) -> dict[str, Any]:
-    model = _own(settings)
     return {
         "domains": list(dataset.domains),
         "size": dataset.size,
         "channels": dataset.channels,
         **dataset.summary(),
-        **{f"model.{name}": model[name] for name in sorted(_ARCHITECTURE & model.keys())},
+        **settings.model.with_role("fixed"),
         "the parent's networks": base and _outline(base),
         "seed": settings.seed,
         "parent": settings.parent,
@@ -195,14 +171,9 @@ def _outline(file: ModelFile) -> str:
     return f"{', '.join(file.model.domains)} with {' and '.join(sizes)} weights"
 
 
-def _recipe(settings: Settings) -> dict[str, Any]:
-    model = _own(settings)
-    recipe = {f"model.{name}": model[name] for name in model.keys() - _ARCHITECTURE - _HARDWARE}
-    return dict(sorted(recipe.items())) | {"data.batch_size": settings.data.batch_size}
-
-
-def _continued(plan: Plan, before: Record, run: Run) -> Plan:
+def _continued(plan: Plan, before: Record) -> Plan:
     """The plan for a folder that already holds training, which must have been of the same run."""
+    run = plan.run
     fixed, resume, last = dict(plan.record.fixed), plan.resume, plan.stages[-1]
     own = f"If a preset has changed, the run goes on with its own settings: --config {run.config}"
     if before.parent_hash == plan.record.parent_hash:  # The same file, wherever it now lies.

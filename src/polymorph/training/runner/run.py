@@ -11,20 +11,20 @@ from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
-from lightning.pytorch.plugins import TorchCheckpointIO
 
 from polymorph.checkpoints import earlier
+from polymorph.checkpoints.checkpoint import FORMAT
 from polymorph.checkpoints.locate import MODEL_FILE, load
+from polymorph.checkpoints.model_file import ModelFile
 from polymorph.checkpoints.record import Record
 from polymorph.config.presets import to_yaml
 from polymorph.config.settings import Settings
 from polymorph.errors import PolymorphError
 from polymorph.models.generator import Generator
-from polymorph.runtime.files import replacing, write_text
+from polymorph.runtime.files import write_text
 from polymorph.runtime.hardware import is_out_of_memory
 from polymorph.runtime.progress import log
 from polymorph.runtime.versioned import check_format
-from polymorph.training.modules.base import CHECKPOINT_FORMAT
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,10 @@ class Run:
     def write_config(self, settings: Settings) -> None:
         write_text(self.config, to_yaml(settings))
 
+    def publish(self, stage: str, file: ModelFile) -> None:
+        for path in (self.parent, self.model) if stage == "parent" else (self.model,):
+            file.save(path)
+
     def keep_models(self) -> None:
         """Keep the models that training is about to replace, for what was saved against them."""
         for path in filter(Path.exists, (self.model, self.best)):
@@ -105,7 +109,7 @@ class Run:
                 log.warning(f"{path} is damaged ({reason}). Going back to the one before.")
                 path.replace(path.with_suffix(".damaged"))
                 continue
-            check_format(progress.get("format"), CHECKPOINT_FORMAT, path)
+            check_format(progress.get("format"), FORMAT, path)
             return Checkpoint(path, path.name.split("-")[1], progress["steps"], progress["images"])
         return None
 
@@ -122,23 +126,6 @@ class Run:
                 f"The run needs {needed / 1e9:.2f} GB of disk space in {self.folder}, and "
                 f"{free / 1e9:.2f} GB are free. Free some, or choose another --out."
             )
-
-
-class AtomicCheckpointIO(TorchCheckpointIO):
-    """Writes beside the target, syncs and renames, and loads nothing but tensors and primitives."""
-
-    def save_checkpoint(
-        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
-    ) -> None:
-        with replacing(Path(path)) as partial, partial.open("wb") as file:
-            try:
-                torch.save(checkpoint, file)
-            except RuntimeError as error:  # How torch's zip writer passes on a failed write.
-                raise OSError(str(error.__context__ or error)) from error
-
-    def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        checkpoint: dict[str, Any] = torch.load(path, "cpu", weights_only=True)
-        return checkpoint
 
 
 def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> str:

@@ -1,141 +1,102 @@
-"""What happens beside the steps: the progress bar, and saving."""
+"""Writing a run's checkpoints, models and pictures."""
 
 import time
-from statistics import fmean
+from pathlib import Path
 from typing import Any
 
 import torch
-from lightning import Callback, LightningModule, Trainer
+from lightning import Callback, Trainer
+from lightning.pytorch.plugins import TorchCheckpointIO
 
 from polymorph.apps.outputs import Output
-from polymorph.checkpoints.model_file import ModelFile
-from polymorph.config.settings import Settings
 from polymorph.errors import PolymorphError
 from polymorph.runtime.distributed import World
-from polymorph.runtime.progress import bar
+from polymorph.runtime.files import replacing
 from polymorph.training.callbacks.curves import Curves, DivergedError
-from polymorph.training.modules.base import StageModule
-from polymorph.training.runner.plan import Stage
-from polymorph.training.runner.run import Run
+from polymorph.training.runner.plan import Plan, Stage
 from polymorph.training.runner.signals import StopRequest, stopped
 
 
-def module_of(trainer: Trainer) -> StageModule:
-    assert isinstance(trainer.lightning_module, StageModule)
-    return trainer.lightning_module
-
-
-def is_due(trainer: Trainer, batch: Any, every_kimg: float) -> bool:
+def is_due(trainer: Trainer, images: int, batch: Any, every_kimg: float) -> bool:
     """Whether this step crossed a multiple of `every_kimg`, or is the stage's last."""
-    images, every = module_of(trainer).images, max(1, round(every_kimg * 1000))
+    every = max(1, round(every_kimg * 1000))
     crossed: bool = images // every > (images - batch["size"]) // every
     return every_kimg > 0 and (crossed or trainer.global_step == trainer.max_steps)
 
 
-class Progress(Callback):
-    """A bar in kimg, with the time left."""
+class AtomicCheckpointIO(TorchCheckpointIO):
+    """Writes beside the target, syncs and renames, and loads nothing but tensors and primitives.
 
-    def __init__(self, stage: Stage, curves: Curves) -> None:
-        self.stage, self.curves = stage, curves
+    A failure waits in `error`, since the other processes would hang at Lightning's barrier.
+    """
 
-    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.bar = bar(
-            self.stage.name.capitalize(),
-            self.stage.images / 1000,
-            initial=module_of(trainer).images / 1000,
-            bar_format="{desc}: {percentage:3.0f}%|{bar}| {n:.2f}/{total:g} kimg "
-            "[{elapsed}, {remaining} left{postfix}]",
-            leave=True,
-            delay=0,
-            smoothing=0.05,
-        )
+    error: OSError | None = None
 
-    def on_train_batch_end(self, trainer: Trainer, *args: Any) -> None:
-        means = {
-            short: fmean(values)
-            for short, kind in (("G", "generator/"), ("D", "discriminator/"))
-            if (values := [v for name, v in self.curves.latest.items() if name.startswith(kind)])
-        }
-        self.bar.set_postfix_str(", ".join(f"{k} {v:.2f}" for k, v in means.items()), refresh=False)
-        self.bar.update(min(module_of(trainer).images, self.stage.images) / 1000 - self.bar.n)
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
+    ) -> None:
+        try:
+            with replacing(Path(path)) as partial, partial.open("wb") as file:
+                torch.save(checkpoint, file)
+        except (
+            OSError,
+            RuntimeError,
+        ) as error:  # The latter is how torch passes on a failed write.
+            self.error = OSError(
+                str(error if isinstance(error, OSError) else error.__context__ or error)
+            )
 
-    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.bar.close()
-
-    def on_exception(self, trainer: Trainer, *args: Any) -> None:
-        if hasattr(self, "bar"):
-            self.bar.close()
-
-
-def snapshot(module: StageModule, earlier_images: int, **notes: float) -> ModelFile:
-    """The module's model, with its length over all stages."""
-    file = module.model_file()
-    file.notes = {"kimg": (earlier_images + module.images) / 1000, **notes}
-    return file
-
-
-def publish(run: Run, stage: Stage, file: ModelFile) -> None:
-    if stage.name == "parent":
-        file.save(run.parent)
-    file.save(run.model)
+    def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        checkpoint: dict[str, Any] = torch.load(path, "cpu", weights_only=True)
+        return checkpoint
 
 
 class Saving(Callback):
     """Writes a checkpoint, the model and pictures: at intervals, at the end, and on a signal."""
 
     def __init__(
-        self,
-        settings: Settings,
-        run: Run,
-        stage: Stage,
-        curves: Curves,
-        world: World,
-        stop: StopRequest,
+        self, plan: Plan, stage: Stage, curves: Curves, world: World, stop: StopRequest
     ) -> None:
-        self.settings, self.run, self.stage = settings, run, stage
-        self.curves, self.world, self.stop = curves, world, stop
+        self.settings, self.run, self.stage = plan.settings, plan.run, stage
+        self.curves, self.world, self.stop, self.io = curves, world, stop, AtomicCheckpointIO()
 
-    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         self.stop.listen()
-        self._saved_at, self._saved_steps = time.monotonic(), module_of(trainer).steps
+        self._saved_at, self._saved_steps = time.monotonic(), pl_module.steps
 
     def on_train_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+        self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         overdue = time.monotonic() - self._saved_at > 60 * self.settings.checkpoint_minutes
         signal_number, is_overdue = self.world.all_reduce_max(self.stop.number, overdue)
         # Metrics can take minutes, in which a scheduler would not wait for a save.
         intervals = (self.settings.checkpoint_kimg, self.settings.evaluation.every_kimg)
-        scheduled = any(is_due(trainer, batch, every) for every in intervals)
+        scheduled = any(is_due(trainer, pl_module.images, batch, every) for every in intervals)
         if scheduled or is_overdue or signal_number:
-            self._save(trainer, with_pictures=scheduled)
+            self._save(trainer, pl_module, with_pictures=scheduled)
         if signal_number:
-            kimg = self.curves.position(trainer) / 1000
-            raise stopped(signal_number, kimg, trainer.is_global_zero)
+            raise stopped(signal_number, pl_module.kimg, trainer.is_global_zero)
 
-    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if self._saved_steps != module_of(trainer).steps:  # Something else stopped the trainer.
-            self._save(trainer, with_pictures=False)
+    def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if self._saved_steps != pl_module.steps:  # Something else stopped the trainer.
+            self._save(trainer, pl_module, with_pictures=False)
 
-    def _save(self, trainer: Trainer, with_pictures: bool) -> None:
-        module, run, images = module_of(trainer), self.run, self.curves.position(trainer)
-        self.curves.flush(trainer)
+    def _save(self, trainer: Trainer, module: Any, with_pictures: bool) -> None:
+        run, output = self.run, Output("fit", self.run.samples)
+        self.curves.flush(trainer, module)
         if not torch.stack([weight.isfinite().all() for weight in module.parameters()]).all():
-            raise DivergedError("a weight", images / 1000)
-        file = snapshot(module, self.curves.earlier_images)
-        # Trainer.save_checkpoint ends in a barrier, where a full disk would hang the others.
-        checkpoint = trainer._checkpoint_connector.dump_checkpoint(weights_only=False)
+            raise DivergedError("a weight", module.kimg)
+        trainer.save_checkpoint(run.checkpoint_path(self.stage.name, module.steps), False)
 
         def write() -> None:
-            path = run.checkpoint_path(self.stage.name, module.steps)
-            output = Output("fit", run.samples)
             try:
-                trainer.strategy.checkpoint_io.save_checkpoint(checkpoint, path)
-                publish(run, self.stage, file)
+                if self.io.error:
+                    raise self.io.error
+                run.publish(self.stage.name, module.model_file())
                 run.prune(self.settings.keep_checkpoints)
                 for name, picture in module.pictures().items() if with_pictures else ():
-                    output.sheet(output.spare_name(f"{name}-{images / 1000:010.3f}.png"), picture)
-                    self.curves.record_picture(trainer, name, picture)
+                    output.sheet(output.spare_name(f"{name}-{module.kimg:010.3f}.png"), picture)
+                    self.curves.record_picture(trainer, module, name, picture)
             except OSError as error:
                 raise PolymorphError(
                     f"Saving into {run.folder} failed: {error}. Earlier checkpoints are intact. "
@@ -143,4 +104,4 @@ class Saving(Callback):
                 ) from error
 
         self.world.on_rank_zero(write)
-        self._saved_at, self._saved_steps = time.monotonic(), module_of(trainer).steps
+        self._saved_at, self._saved_steps = time.monotonic(), module.steps

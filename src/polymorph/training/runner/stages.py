@@ -2,76 +2,79 @@
 
 import os
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from lightning import Callback
 from lightning.pytorch.loggers import TensorBoardLogger
 
+from polymorph.checkpoints.checkpoint import read_checkpoint
 from polymorph.checkpoints.model_file import ModelFile, read_header
+from polymorph.config.registry import kind_of, resolve
 from polymorph.config.settings import Settings
 from polymorph.data.dataset import Dataset
 from polymorph.errors import PolymorphError, StoppedError
 from polymorph.evaluation.evaluator import Evaluator
-from polymorph.evaluation.subject import settings_of
+from polymorph.nets.discriminators.base import Discriminator
 from polymorph.nets.discriminators.residual import deviation_group
 from polymorph.runtime import hardware
 from polymorph.runtime.progress import log
 from polymorph.training.callbacks.curves import Curves
-from polymorph.training.callbacks.evaluation import LIGHTER_METRICS, Metrics, measure
+from polymorph.training.callbacks.progress import Progress
 from polymorph.training.datamodule import MultiDomainDataModule
-from polymorph.training.modules.base import StageModule
-from polymorph.training.modules.encoder import EncoderModule
-from polymorph.training.modules.gan import PolymorphicGANModule
-from polymorph.training.modules.sensorium import SensoriumModule
+from polymorph.training.modules.base import AnyModule
 from polymorph.training.runner import memory
-from polymorph.training.runner.cluster import Cluster
+from polymorph.training.runner.cluster import Cluster, quiet_lightning
 from polymorph.training.runner.plan import Plan, Stage, make_plan
-from polymorph.training.runner.run import AtomicCheckpointIO, Checkpoint, Run
-from polymorph.training.runner.saving import Progress, Saving, publish, snapshot
+from polymorph.training.runner.run import Checkpoint, Run
+from polymorph.training.runner.saving import Saving
 from polymorph.training.runner.signals import StopRequest, stopped
+from polymorph.training.runner.tracking import LIGHTER_METRICS, Tracking, measure
 
 _NARROWER = "a smaller --data.size or --model.channel_base"
 
 
-def fit(settings: Settings) -> Path:
-    """Train, or continue, the run in `settings.out`, and return its model file."""
+def fit(settings: Settings, module: type[AnyModule] | None = None) -> Path:
+    """Train, or continue, the run in `settings.out`, and return its model file.
+
+    `module` is your own subclass of the kind's module, which then trains every stage.
+    """
     if settings.out is None:
         raise PolymorphError("The run needs a folder. Give --out, or a --config to name it after.")
-    run = Run(settings.out)
-    if settings.model.kind == "encoder" and settings.add_to:
-        # Encoders change no sample, so none is measured now, and `test` goes on as for the model.
-        evaluation = replace(settings_of(settings.add_to).evaluation, every_kimg=0)
-        settings = replace(settings, evaluation=evaluation)
-    cluster = Cluster(settings.trainer)
-    with ExitStack() as stack:
+    run, name = Run(settings.out), module.__qualname__ if module else None
+    with quiet_lightning(), ExitStack() as stack:
+        cluster = Cluster(settings.trainer)
         cluster.world.on_rank_zero(lambda: stack.enter_context(run.lock()))
-        plan = cluster.world.on_rank_zero(lambda: make_plan(settings, run))
+        plan = cluster.world.on_rank_zero(lambda: make_plan(settings, run, name))
         if plan.finished:
             log.info(f"{run.folder} is already finished.")
             return run.model
         if "WANDB_RUN_ID" not in os.environ:  # So that W&B continues one run over restarts.
             os.environ["WANDB_RUN_ID"] = plan.record.id
             stack.callback(os.environ.pop, "WANDB_RUN_ID")
-        _Training(settings, cluster, run, plan).go()
+        _Training(plan, cluster, module).go()
     return run.model
 
 
 def build_module(
-    settings: Settings, dataset: Dataset, parent: str | Path | None = None
-) -> StageModule:
-    model, seed = settings.model, settings.seed
-    if model.kind == "sensorium":
-        return SensoriumModule(dataset, model, seed=seed)
-    if model.kind == "encoder" and settings.add_to:
-        return EncoderModule(dataset, model, settings.add_to, seed)
-    return PolymorphicGANModule(dataset, model, parent=parent, add_to=settings.add_to, seed=seed)
+    settings: Settings,
+    dataset: Dataset,
+    base: ModelFile | None = None,
+    module: type[AnyModule] | None = None,
+) -> AnyModule:
+    module = module or resolve(kind_of(settings.model.kind).module)
+    start: dict[str, Any] = {"add_to" if settings.add_to else "parent": base}
+    return module(dataset, settings.model, seed=settings.seed, **start)
 
 
 class _Training:
-    def __init__(self, settings: Settings, cluster: Cluster, run: Run, plan: Plan) -> None:
-        self.settings, self.cluster, self.run, self.plan = settings, cluster, run, plan
-        self.world, self.stop = cluster.world, StopRequest()
+    def __init__(self, plan: Plan, cluster: Cluster, module: type[AnyModule] | None) -> None:
+        self.plan, self.settings, self.run, self.module_class = (
+            plan,
+            plan.settings,
+            plan.run,
+            module,
+        )
+        self.cluster, self.world, self.stop = cluster, cluster.world, StopRequest()
         self.evaluator: Evaluator | None = None
 
     def go(self) -> None:
@@ -106,7 +109,7 @@ class _Training:
         counts = ", ".join(f"{domain} ({count:,})" for domain, count in dataset.counts.items())
         log.info(f"Training on {counts} at {dataset.size} px.")
         log.info(f"Running on {self.cluster.describe()}, {self.cluster.precision}.")
-        last = build_module(settings, dataset, settings.parent)
+        last = build_module(settings, dataset, self.plan.base, self.module_class)
         size = memory.checkpoint_bytes(last)
         del last
         self.world.on_rank_zero(lambda: self.run.check_space(size, settings.keep_checkpoints))
@@ -125,62 +128,63 @@ class _Training:
         evaluator.give_up = lambda: self.stop.number != 0
         return evaluator
 
-    def _module(self, index: int) -> tuple[StageModule, int]:
-        """A stage's module as it starts, and how many images the stage before it saw."""
+    def _module(self, index: int) -> AnyModule:
+        """A stage's module as it starts."""
         dataset = self.plan.dataset.with_domains(self.plan.stages[index].domains)
-        if index == 0:
-            return build_module(self.settings, dataset, self.settings.parent), 0
-        earlier = round(read_header(self.run.parent).notes["kimg"] * 1000)
-        return build_module(self.settings, dataset, self.run.parent), earlier
+        base = ModelFile.read(self.run.parent) if index else self.plan.base
+        module = build_module(self.settings, dataset, base, self.module_class)
+        module.earlier_images = round(base.notes["kimg"] * 1000) if base and index else 0
+        return module
 
     def _republish(self, index: int, checkpoint: Checkpoint) -> None:
         """Write the model of a stage's last checkpoint, if the run died before it could."""
 
         def write() -> None:
-            module, earlier = self._module(index)
+            module, model = self._module(index), self.run.model
             module.images = checkpoint.images
-            kimg = (earlier + checkpoint.images) / 1000
-            if not self.run.model.exists() or read_header(self.run.model).notes["kimg"] != kimg:
-                saved = AtomicCheckpointIO().load_checkpoint(checkpoint.path)
-                module.load_state_dict(saved["state_dict"])
-                publish(self.run, self.plan.stages[index], snapshot(module, earlier))
+            if not model.exists() or read_header(model).notes["kimg"] != module.kimg:
+                module.load_state_dict(read_checkpoint(checkpoint.path)["state_dict"])
+                self.run.publish(self.plan.stages[index].name, module.model_file())
 
         self.world.on_rank_zero(write)
 
     def _train(self, index: int, resume: Checkpoint | None) -> None:
-        settings, stage = self.settings, self.plan.stages[index]
-        module, earlier = self._module(index)
+        settings, stage, module = self.settings, self.plan.stages[index], self._module(index)
+        earlier = module.earlier_images
         steps, images = (resume.steps, resume.images) if resume else (0, 0)
         if resume:
             log.info(f"Continuing from {resume.path}, at {(earlier + images) / 1000:g} kimg.")
         batch = settings.data.batch_size
         module.images_per_pass = self._images_per_pass(module, stage)
         data = MultiDomainDataModule(
-            module.dataset, batch_size=batch, seed=settings.seed, workers=settings.data.workers
+            module.dataset,
+            None,
+            batch,
+            seed=settings.seed,
+            workers=settings.data.workers,
+            endless=True,
         )
-        curves = Curves(earlier, self.run.curves)
-        callbacks: list[Callback] = [
-            curves,
-            Progress(stage, curves),
-            Saving(settings, self.run, stage, curves, self.world, self.stop),
-        ]
+        curves = Curves(self.run.curves)
+        saving = Saving(self.plan, stage, curves, self.world, self.stop)
+        callbacks = [curves, Progress(stage.name.capitalize(), stage.images, curves), saving]
         if self.evaluator:
-            is_last = index == len(self.plan.stages) - 1
-            callbacks.append(Metrics(self.evaluator, curves, self.run if is_last else None))
+            is_last = stage is self.plan.stages[-1]
+            callbacks.append(Tracking(self.evaluator, self.run if is_last else None))
+        logs: dict[str, Any] = {"default_hp_metric": False, "purge_step": earlier + images + 1}
         trainer = self.cluster.trainer(
             default_root_dir=self.run.folder,
             max_steps=steps - (images - stage.images) // batch,
             callbacks=callbacks,
-            plugins=[AtomicCheckpointIO()],
-            logger=TensorBoardLogger(self.run.folder, "logs", "", purge_step=earlier + images + 1),
+            plugins=[saving.io],
+            logger=TensorBoardLogger(self.run.folder, "logs", "", **logs),
         )
         half = module.images_per_pass // 2
         with hardware.out_of_memory(f"--model.images_per_pass {half}" if half else _NARROWER):
             trainer.fit(module, datamodule=data, ckpt_path=resume.path if resume else None)
         if module.images < stage.images:  # By trainer.max_time, or a user's callback.
-            raise StoppedError("The trainer stopped early", (earlier + module.images) / 1000, 1)
+            raise StoppedError("The trainer stopped early", module.kimg, 1)
 
-    def _images_per_pass(self, module: StageModule, stage: Stage) -> int:
+    def _images_per_pass(self, module: AnyModule, stage: Stage) -> int:
         """A CPU's choice is recorded, since it must add up gradients the same way to continue."""
         settings, cluster, record = self.settings, self.cluster, self.plan.record
         batch = settings.data.batch_size
@@ -198,9 +202,9 @@ class _Training:
         size = min(size, wanted)
         if size < wanted:
             log.info(f"{size} images per pass fit, so {-(-wanted // size)} passes make a step.")
-        if isinstance(module, PolymorphicGANModule):
-            usual = module.discriminators.spec.group
-            passes = {size, *(n % size or size for n in (wanted, max(1, batch // self.world.size)))}
-            if (group := min(deviation_group(n, usual) for n in passes)) < usual:
-                log.warning(f"The minibatch-deviation group shrinks from {usual} to {group}.")
+        usual = max([1, *(net.group for net in module.modules() if isinstance(net, Discriminator))])
+        passes = {size, *(n % size or size for n in (wanted, max(1, batch // self.world.size)))}
+        group = min(deviation_group(images, usual) for images in passes)
+        if group < usual and kind_of(settings.model.kind).model:
+            log.warning(f"The minibatch-deviation group shrinks from {usual} to {group}.")
         return size

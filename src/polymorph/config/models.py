@@ -1,0 +1,168 @@
+"""The `model.*` settings: a class for each kind of model."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from polymorph.config.fields import Section, setting
+from polymorph.errors import PolymorphError
+
+
+@dataclass
+class ModelSettings(Section):
+    """Every model.
+
+    Args:
+        kind: polymorphic, its baselines conditional and separate, encoder or sensorium.
+        lr: Adam's rate.
+        average_kimg: Half-life of the averaged generator.
+        mirror: Flip half of the real images.
+        images_per_pass: Images per domain and device in one pass. By default, as many as fit.
+        memory_gb: The memory that the default pass must fit in. By default a GPU's; 8 on CPU.
+        compile: Use torch.compile, except for the regularisers.
+    """
+
+    prefix = "model."
+
+    kind: str = setting("polymorphic", "fixed")
+    lr: float = 0.002
+    average_kimg: float = setting(20.0, least=0)
+    mirror: bool = False
+    images_per_pass: int | None = setting(None, "hardware")
+    memory_gb: float | None = setting(None, "hardware")
+    compile: bool = setting(False, "hardware")
+
+    @property
+    def takes_parent(self) -> bool:
+        return False
+
+
+@dataclass
+class GANSettings(ModelSettings):
+    """Polymorphic-GAN and its baselines.
+
+    Args:
+        from_parent: Start from the parent. Otherwise all domains train from scratch, in one stage.
+        z_dim: Length of z. A parent's own core and discriminator win over this and the next five.
+        w_dim: Length of w.
+        mapping_layers: Depth of the mapping network.
+        channel_base: A level has channel_base / its size channels.
+        channel_max: The most channels of any level.
+        deviation_group: Images that share one minibatch deviation.
+        discriminator: residual (StyleGAN2's) or patch. By default the parent's, or residual.
+        morph: Use MorphNet.
+        morph_scale: The morph map is the image's size over this.
+        morph_width: Channels of MorphNet.
+        eta: η: offsets stay within 1/η, where the image spans 2.
+        head_ratio: A head's width, as a share of its level's.
+        head_width: One width for all heads, instead of head_ratio.
+        residual_heads: Start each head as the parent's toRGB.
+        shared_heads: k: how many of the coarsest heads the children share.
+        frozen_core_layers: Core convolutions kept as the parent has them, with the constant.
+        frozen_discriminator_layers: Discriminator layers kept as the parent's, from fromRGB on.
+        core_lr_ratio: The rate of the parent's core, as a share of lr.
+        r1_weight: γ of the R1 penalty.
+        r1_every: Steps between R1 penalties.
+        path_weight: Weight of the path-length penalty.
+        path_every: Steps between path-length penalties.
+        mixing: Probability of style mixing.
+        weight_by_size: Weigh each domain's generator loss by its number of images.
+        colour_weight: Weight of the term that makes a child's mean colour follow its twin's.
+        augment: Adaptive discriminator augmentation, with a strength for each domain.
+        augment_target: The mean sign of real logits above which the strength rises.
+        augment_max: The highest strength.
+    """
+
+    from_parent: bool = setting(True, "fixed")
+
+    z_dim: int = setting(512, "fixed")
+    w_dim: int = setting(512, "fixed")
+    mapping_layers: int = setting(8, "fixed")
+    channel_base: int = setting(32768, "fixed")
+    channel_max: int = setting(512, "fixed")
+    deviation_group: int = setting(4, "fixed")
+    discriminator: str | None = setting(None, "fixed")
+
+    morph: bool = setting(True, "fixed")
+    morph_scale: int = setting(4, "fixed")
+    morph_width: int = setting(128, "fixed")
+    eta: float = setting(3.0, "fixed")
+    head_ratio: float = setting(0.5, "fixed")
+    head_width: int | None = setting(None, "fixed")
+    residual_heads: bool = setting(True, "fixed")
+    shared_heads: int = setting(1, "fixed", least=0)
+
+    frozen_core_layers: int = setting(3, "fixed", least=0)
+    frozen_discriminator_layers: int = setting(3, "fixed", least=0)
+    core_lr_ratio: float = setting(0.2, least=0)
+    r1_weight: float = setting(1.0, least=0)
+    r1_every: int = 16
+    path_weight: float = setting(2.0, least=0)
+    path_every: int = 4
+    mixing: float = setting(0.9, least=0, most=1)
+    weight_by_size: bool = True
+    colour_weight: float = setting(0.0, least=0)
+    augment: bool = True
+    augment_target: float = setting(0.6, least=0, most=1)
+    augment_max: float = setting(0.8, least=0, most=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (scale := self.morph_scale).bit_count() != 1:
+            raise PolymorphError(f"model.morph_scale must be a power of two, not {scale}.")
+
+    @property
+    def takes_parent(self) -> bool:
+        return self.from_parent
+
+
+@dataclass
+class EncoderSettings(ModelSettings):
+    """Encoders, with --model.kind encoder.
+
+    Args:
+        encoder_width: Channels at the finest level, doubling up to eight times this.
+        lpips_weight: Weight of the LPIPS loss.
+        latent_weight: Weight of the latent loss.
+    """
+
+    kind: str = setting("encoder", "fixed")
+    encoder_width: int = setting(64, "fixed")
+    lpips_weight: float = setting(0.8, least=0)
+    latent_weight: float = setting(0.1, least=0)
+
+
+@dataclass
+class SensoriumSettings(ModelSettings):
+    """Sensorium, with --model.kind sensorium. Its model.lr is 0.0001 by default.
+
+    Args:
+        sensorium_width: Channels at the finest level.
+        sensorium_max_width: The most channels of any level.
+        fusion_width: Channels of content-style fusion.
+        style_dim: Length of a style.
+        content_encoder: Use the content encoder (ablation C on).
+        fusion: Use fusion and its style encoder, not SPADE's VAE (ablation D on).
+        per_domain: A style encoder and a discriminator for each domain (ablation E).
+        discriminator_lr_ratio: The discriminators' rate, as a multiple of lr.
+        vgg: The network of the perceptual loss; none leaves that loss out.
+        vgg_layers: How many of its five stages are compared.
+        vgg_weight: Weight of the perceptual loss.
+        feature_weight: Weight of the discriminator's feature loss.
+        pixel_weight: Weight of a pixel L1 loss, which the paper does not use.
+    """
+
+    kind: str = setting("sensorium", "fixed")
+    lr: float = 1e-4
+    sensorium_width: int = setting(64, "fixed")
+    sensorium_max_width: int = setting(1024, "fixed")
+    fusion_width: int = setting(128, "fixed")
+    style_dim: int = setting(256, "fixed")
+    content_encoder: bool = setting(True, "fixed")
+    fusion: bool = setting(True, "fixed")
+    per_domain: bool = setting(True, "fixed")
+    discriminator_lr_ratio: float = 4.0
+    vgg: Literal["vgg19", "vgg16", "none"] = "vgg19"
+    vgg_layers: int = setting(5, most=5)
+    vgg_weight: float = setting(10.0, least=0)
+    feature_weight: float = setting(10.0, least=0)
+    pixel_weight: float = setting(0.0, least=0)

@@ -1,0 +1,53 @@
+"""Loading from Hugging Face, and the input that its ImageNet models expect."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from polymorph.errors import PolymorphError, missing_extra
+
+
+@contextmanager
+def fetching(name: str, instead: str = "") -> Iterator[None]:
+    """Turn a failure to load a model from Hugging Face into a message."""
+    try:
+        yield
+    except PolymorphError:
+        raise
+    except Exception as error:  # The hub's client raises its HTTP library's own errors, too.
+        reason = (str(error).strip() or type(error).__name__).splitlines()[0][:160]
+        raise PolymorphError(
+            f"The pretrained model {name} could not be loaded ({reason}). Check the name and "
+            f"the connection, or copy it into the Hugging Face cache (HF_HOME). {instead}".strip()
+        ) from error
+
+
+def import_transformers(purpose: str) -> Any:
+    try:
+        import transformers
+    except ImportError as error:
+        raise missing_extra(purpose, "conditioning") from error
+    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    return transformers
+
+
+def timm_model(name: str, instead: str = "", pretrained: bool = True, **options: Any) -> nn.Module:
+    import timm
+
+    with fetching(f"timm/{name}", instead):
+        return timm.create_model(name, pretrained=pretrained, **options)
+
+
+def imagenet_input(images: Tensor, size: int | None = None) -> Tensor:
+    """Resized, in three channels, and normalised as ImageNet models expect."""
+    if size and images.shape[2:] != (size, size):
+        images = F.interpolate(images, size, mode="bilinear", antialias=size < images.shape[2])
+    statistics = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+    mean, std = statistics.to(images.device, non_blocking=images.is_cuda)[..., None, None]
+    normalised: Tensor = (images / 2 + 0.5 - mean) / std
+    return normalised.contiguous(memory_format=torch.channels_last)
