@@ -4,7 +4,7 @@ from functools import partialmethod
 import lightning
 import pytest
 import torch
-from helpers import cli, shaken, tiny, write_noise
+from helpers import cli, random_gan, shaken, tiny, write_noise
 from PIL import Image
 
 import polymorph
@@ -189,3 +189,25 @@ def test_compiling_changes_no_result(dataset, monkeypatch):
         trainer(max_steps=1, enable_checkpointing=False).fit(module, data)
         results.append(module._losses)
     torch.testing.assert_close(*results, atol=1e-3, rtol=1e-2)
+
+
+def test_path_length_has_its_weight_for_every_domain_over_a_cycle(dataset):
+    module = PolymorphicGANModule(dataset, settings(weight_by_size=False, path_weight=5))
+    module.trainer, cycle, applied = trainer(), 6, 0  # Three domains, and a turn every two steps.
+    for module.steps in range(300, 300 + cycle, 2):
+        module.rng = stream(module.steps)
+        applied += sum(module.path_length_penalties([MicroBatch({"a": torch.zeros(4)}, 1.0)]))
+    assert len(module._losses) == 3
+    assert applied.item() / cycle == pytest.approx(5 * sum(module._losses.values()).item())
+
+
+@pytest.mark.parametrize("kind", ["conditional", "separate"])
+def test_a_baseline_refuses_a_morph_map(kind):
+    gan = random_gan(kind=kind)
+    w = gan.sample([0]).w
+    for draw in (
+        lambda: gan.sample([0], morph_from="bottle"),
+        lambda: gan.render(w, "house", "bottle"),
+    ):
+        with pytest.raises(polymorph.PolymorphError, match="no morph maps"):
+            draw()

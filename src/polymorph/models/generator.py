@@ -110,6 +110,7 @@ class Generator(DomainModel, ABC):
 
         They take the shape of the domain `morph_from`, or of the maps `morph`, if one is given.
         """
+        self._check_morphs(morph is not None or morph_from is not None)
         scene = self.scene(self.styles(w), morphing=self.index(morph_from or domain) > 0)
         if morph is None and morph_from not in (None, domain):
             morph = self.morph(scene, morph_from or domain)
@@ -117,6 +118,7 @@ class Generator(DomainModel, ABC):
 
     def forward(self, w: Tensor, morph_from: str | None = None) -> Samples:
         """Every domain's images and morph maps from one pass of the core (algorithm 1)."""
+        self._check_morphs(morph_from is not None)
         scene = self.scene(self.styles(w))
         morphs = {domain: self.morph(scene, morph_from or domain) for domain in self.domains}
         borrowed = morph_from is not None
@@ -125,6 +127,10 @@ class Generator(DomainModel, ABC):
             for i, domain in enumerate(self.domains)
         }
         return Samples(images, morphs, w)
+
+    def _check_morphs(self, asked: bool) -> None:
+        if asked and (self.conditional or not self.shares_core):
+            raise PolymorphError(f"A {self.spec.kind} baseline has no morph maps to draw on.")
 
     @torch.no_grad()
     def sample(

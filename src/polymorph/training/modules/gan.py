@@ -184,7 +184,8 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
             mean += share * lengths.detach().mean()
             target = self.path_means[index].lerp(lengths.detach().mean(), rate)
             penalty = self.record_loss("path", domain, (lengths - target).square().mean(), share)
-            weight = self.settings.path_weight * self.settings.path_every
+            # A domain's turn comes so seldom, and makes up for the steps between.
+            weight = self.settings.path_weight * self.settings.path_every * len(self.domains)
             yield penalty * (weight * self.weights[domain])
         self.path_means[index].lerp_(self.all_reduce_mean(mean), rate)
 
