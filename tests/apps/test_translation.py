@@ -43,9 +43,15 @@ def test_optimising_improves_on_the_start_and_finds_the_twin(footwear):
     assert (end.errors < 0.5 * start.errors).all()
     boots, twins = footwear.render(end.ws, "boot"), samples.images["boot"]
     assert (boots - twins).abs().mean() < 0.5 * (boots - twins.flip(0)).abs().mean()
-    wider = inversion.invert(footwear, images, "sneaker", steps=20, space="w+")
-    assert wider.ws.std(dim=1).min() > 0
-    assert (wider.errors <= inversion.invert(footwear, images, "sneaker", steps=0).errors).all()
+    # No single w draws the coarse styles of one sample with the fine ones of another.
+    mixed = footwear.render(
+        translation.mix_styles(footwear, samples.w, samples.w.flip(0), 3), "boot"
+    )
+    narrow, wide = (
+        inversion.invert(footwear, mixed.detach().clamp(-1, 1), "boot", steps=40, space=s)
+        for s in ("w", "w+")
+    )
+    assert wide.errors.mean() < 0.9 * narrow.errors.mean()
 
 
 @pytest.mark.hub
@@ -119,6 +125,10 @@ def test_encoders_train_into_a_model_and_test_gains_translations(run, dataset):
     cli("test", "run", "--json", "report.json")
     scores = json.loads(Path("report.json").read_text())["domains"]["bottle"]
     assert {"translation_distance", "translation_accuracy", "reconstruction_lpips"} <= scores.keys()
+    report = json.loads(Path("report.json").read_text())
+    into = [report["pairs"][f"{d} → bottle"]["translation_accuracy"] for d in ("house", "mushroom")]
+    assert scores["translation_accuracy"] == pytest.approx(sum(into) / 2)
+    assert "then 3 steps" in report["protocol"]["translation"]["inversion"]["house"]
 
 
 def test_encoders_learn(gan_file, gan, dataset):
@@ -136,8 +146,11 @@ def test_encoders_learn(gan_file, gan, dataset):
         )
     )
     samples = gan.sample(range(32))
-    found = polymorph.load("run").encode(samples.images["house"].clamp(-1, 1), "house")
-    assert (found - samples.w).norm() < 0.9 * (gan.mean_w - samples.w).norm()
+    images = samples.images["house"].clamp(-1, 1)
+    found = polymorph.load("run").encode(images, "house")
+    assert (found - samples.w).norm() < 0.7 * (gan.mean_w - samples.w).norm()
+    nearest = torch.cdist(samples.w, found).argmin(dim=1)
+    assert (nearest == torch.arange(32)).float().mean() > 0.6  # Chance is 1 in 32.
 
 
 def test_sensorium_keeps_a_16_9_aspect_and_blends_styles(sensorium_run, pictures):

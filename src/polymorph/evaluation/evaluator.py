@@ -181,8 +181,8 @@ class Evaluator:
 
     @torch.no_grad()
     def collect(
-        self, jobs: int, work: Callable[[int], Mapping[str, Observations]], name: str
-    ) -> dict[str, Observations]:
+        self, jobs: int, work: Callable[[int], Mapping[Any, Observations]], name: str
+    ) -> dict[Any, Observations]:
         """Share numbered jobs out among the processes. Each gets all results, joined in order."""
         mine = range(self.world.rank, jobs, self.world.size)
         with torch.autocast(self.device.type, enabled=False):

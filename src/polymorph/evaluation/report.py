@@ -63,7 +63,7 @@ METRICS = {
 class Report:
     protocol: dict[str, Any]
     domains: dict[str, dict[str, float]]
-    pairs: dict[str, dict[str, float]] = field(default_factory=dict)  # Sensorium's, as "a → b".
+    pairs: dict[str, dict[str, float]] = field(default_factory=dict)  # Translations, as "a → b".
     findings: list[str] = field(default_factory=list)
     model_hash: str = ""
     picture: Image.Image | None = None  # Samples beside their nearest training images.
@@ -84,11 +84,14 @@ class Report:
     def __str__(self) -> str:
         protocol = self.protocol
         counts = ", ".join(f"{count:,}" for count in protocol["real_counts"].values())
+        at_least = "At least " * ("contents_and_styles" in protocol)
         method = (
-            f"{'At least ' * bool(self.pairs)}{protocol['samples']:,} samples against "
+            f"{at_least}{protocol['samples']:,} samples against "
             f"{counts} real {protocol['reference']} "
             f"images, in {protocol['features']} features at {protocol['feature_size']} px."
         )
+        for how in dict.fromkeys(protocol.get("translation", {}).get("inversion", {}).values()):
+            method += f" Pictures were inverted by: {how}."
         tables = [self.table(), *([self.table(self.pairs)] if self.pairs else [])]
         return "\n\n".join(
             [*(table.text() for table in tables), "\n".join([method, *self.findings])]

@@ -1,7 +1,9 @@
 """The protocol of Tables 4 to 6: held-out pictures of the other domains, translated to each."""
 
-from polymorph.apps.inversion import invert
-from polymorph.evaluation.evaluator import Evaluator, Observations
+from typing import Any
+
+from polymorph.apps.inversion import POLISHING_STEPS, STEPS, invert
+from polymorph.evaluation.evaluator import Evaluator, Observations, joined
 from polymorph.evaluation.report import Report
 from polymorph.models.generator import Generator
 
@@ -16,17 +18,24 @@ def extend(report: Report, gan: Generator, evaluator: Evaluator, count: int) -> 
         for start in range(0, total, size)
     ]
 
-    def work(job: int) -> dict[str, Observations]:
+    def work(job: int) -> dict[Any, Observations]:
         source, indices = jobs[job]
         inversion = invert(gan, dataset.val(source).images(indices), source)
         targets = (domain for domain in report.domains if domain != source)
-        observed = {f"to {d}": evaluator.observe(gan.render(inversion.ws, d)) for d in targets}
-        return {**observed, f"from {source}": {"error": inversion.errors.cpu()}}
+        observed = {(source, d): evaluator.observe(gan.render(inversion.ws, d)) for d in targets}
+        return {**observed, source: {"error": inversion.errors.cpu()}}
 
     observed = evaluator.collect(len(jobs), work, "Translating")
     for domain, scores in report.domains.items():
-        translated = evaluator.score(observed[f"to {domain}"], domain)
+        pairs = {source: observed[source, domain] for source in counts if source != domain}
+        translated = evaluator.score(joined(list(pairs.values())), domain)
         scores |= {f"translation_{name}": value for name, value in translated.items()}
-        scores["reconstruction_lpips"] = observed[f"from {domain}"]["error"].mean().item()
-    by = {d: "encoder" if d in gan.spec.encoders else "optimiser" for d in report.domains}
+        scores["reconstruction_lpips"] = observed[domain]["error"].mean().item()
+        for source, pair in pairs.items():
+            figures = evaluator.score(pair, domain).items()
+            report.pairs[f"{source} → {domain}"] = {f"translation_{k}": v for k, v in figures}
+    encoded = f"encoder, then {POLISHING_STEPS} steps of optimisation"
+    by = {
+        d: encoded if d in gan.spec.encoders else f"{STEPS} steps of optimisation" for d in counts
+    }
     report.protocol["translation"] = {"sources": counts, "inversion": by}
