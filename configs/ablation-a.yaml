@@ -7,3 +7,4 @@ model:
   content_encoder: false
   fusion: false
   per_domain: false
+  spade: true

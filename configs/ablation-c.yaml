@@ -1,4 +1,4 @@
-# Figure 3 C: B with the content encoder.
+# Figure 3 C: the content encoder, and our own blocks.
 model:
   kind: sensorium
   content_encoder: true

@@ -41,6 +41,9 @@ class Conditioner:
         self.own_maps = [e.name for e in extractors if isinstance(e, OwnMasks | OwnMaps)]
         self._lock = Lock()  # Pictures are decoded in threads, which models need not bear.
 
+    def __deepcopy__(self, memo: object) -> "Conditioner":
+        return self  # It never changes, and holds locks and other programs' networks.
+
     @staticmethod
     def from_names(
         names: Sequence[str | Extractor], classes: Sequence[str] = (), device: str = "auto"

@@ -141,6 +141,7 @@ class SensoriumSpec:
     fusion: bool = True  # From D on; without it, the style is SPADE's VAE.
     per_domain: bool = True  # E.
     bank_size: int = 64
+    spade: bool = False  # A and B: the blocks as Park et al. published them.
 
     def __post_init__(self) -> None:
         check_domain_names(self.domains)

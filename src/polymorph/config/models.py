@@ -143,6 +143,7 @@ class SensoriumSettings(ModelSettings):
         content_encoder: Use the content encoder (ablation C on).
         fusion: Use fusion and its style encoder, not SPADE's VAE (ablation D on).
         per_domain: A style encoder and a discriminator for each domain (ablation E).
+        spade: SPADE's own blocks and conditional discriminator (ablations A and B).
         discriminator_lr_ratio: The discriminators' rate, as a multiple of lr.
         vgg: The network of the perceptual loss; none leaves that loss out.
         vgg_layers: How many of its five stages are compared.
@@ -160,6 +161,7 @@ class SensoriumSettings(ModelSettings):
     content_encoder: bool = setting(True, "fixed")
     fusion: bool = setting(True, "fixed")
     per_domain: bool = setting(True, "fixed")
+    spade: bool = setting(False, "fixed")
     discriminator_lr_ratio: float = 4.0
     vgg: Literal["vgg19", "vgg16", "none"] = "vgg19"
     vgg_layers: int = setting(5, most=5)

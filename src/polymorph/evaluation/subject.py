@@ -26,8 +26,9 @@ def configs_of(name: str | Path) -> list[Path]:
     """Its run's config, or else the preset of the built-in dataset that it was trained on."""
     if run := run_of(name):
         return [run / "config.yaml"]
-    origin = read_header(locate(name)).origin
-    return [PRESETS / f"{origin}.yaml"] if origin in ("footwear", "shapes") else []
+    header = read_header(locate(name))
+    preset = PRESETS / f"{header.origin}{'-sensorium' if header.sensorium else ''}.yaml"
+    return [preset] if header.origin in ("footwear", "shapes") else []
 
 
 def settings_of(name: str | Path) -> Settings:

@@ -42,7 +42,9 @@ class Sensorium(DomainModel):
         self.from_style = None if spec.fusion else nn.Linear(spec.style_dim, widths[0] * 16)
         guide = widths[PYRAMID_LEVELS - 1] if spec.content_encoder else inputs
         fused = spec.style_dim if spec.fusion else 0
-        self.generator = SpadeGenerator(widths, guide, spec.fusion_width, fused, spec.channels)
+        self.generator = SpadeGenerator(
+            widths, guide, spec.fusion_width, fused, spec.channels, spec.spade
+        )
         self.register_buffer("bank", torch.zeros(len(spec.domains), spec.bank_size, spec.style_dim))
 
     @property

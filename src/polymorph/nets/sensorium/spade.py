@@ -6,6 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils.parametrizations import spectral_norm
 
 from polymorph.nets.discriminators.patch import instance_norm
 
@@ -60,15 +61,60 @@ class SpadeBlock(nn.Module):
         return out
 
 
+class PublishedBlock(nn.Module):
+    """Park et al.'s figure 11: batch norm, spectral norm, and SPADE on a learned shortcut too."""
+
+    def __init__(self, inputs: int, outputs: int, guide_channels: int, width: int) -> None:
+        super().__init__()
+        middle = min(inputs, outputs)
+        shapes = [
+            (inputs, middle, 3),
+            (middle, outputs, 3),
+            *[(inputs, outputs, 1)] * (inputs != outputs),
+        ]
+        self.norms = nn.ModuleList(nn.BatchNorm2d(a, affine=False) for a, _, _ in shapes)
+        self.modulations = nn.ModuleList(
+            nn.Sequential(
+                nn.Conv2d(guide_channels, width, 3, padding=1),
+                nn.ReLU(),
+                nn.Conv2d(width, 2 * a, 3, padding=1),
+            )
+            for a, _, _ in shapes
+        )
+        self.convs = nn.ModuleList(
+            spectral_norm(nn.Conv2d(a, b, size, padding=size // 2, bias=size > 1))
+            for a, b, size in shapes
+        )
+
+    def forward(self, x: Tensor, guide: Tensor, style: Tensor) -> Tensor:
+        guide = F.interpolate(guide, x.shape[2:])
+
+        def spade(i: int, x: Tensor) -> Tensor:
+            scale, bias = self.modulations[i](guide).chunk(2, dim=1)
+            return torch.addcmul(bias, self.norms[i](x), 1 + scale)
+
+        y = self.convs[0](F.leaky_relu(spade(0, x), 0.2))
+        out: Tensor = self.convs[1](F.leaky_relu(spade(1, y), 0.2))
+        return out + (self.convs[2](spade(2, x)) if len(self.convs) > 2 else x)
+
+
 class SpadeGenerator(nn.Module):
     """G: doubles the size from level to level, and takes in the pyramid as it passes its levels."""
 
     def __init__(
-        self, widths: Sequence[int], guide_channels: int, width: int, style_dim: int, channels: int
+        self,
+        widths: Sequence[int],
+        guide_channels: int,
+        width: int,
+        style_dim: int,
+        channels: int,
+        published: bool,
     ) -> None:
         super().__init__()
         self.blocks = nn.ModuleList(
-            SpadeBlock(a, b, guide_channels, width, style_dim)
+            PublishedBlock(a, b, guide_channels, width)
+            if published
+            else SpadeBlock(a, b, guide_channels, width, style_dim)
             for a, b in pairwise([widths[0], *widths])
         )
         self.to_image = nn.Conv2d(widths[-1], channels, 3, padding=1)

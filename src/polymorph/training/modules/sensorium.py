@@ -24,7 +24,7 @@ from polymorph.runtime.randomness import normal, uniform
 from polymorph.training.modules.base import MicroBatch, StageModule
 
 GENERATOR, DISCRIMINATOR = 0, 1
-VGG_WEIGHTS = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1)
+LAYER_WEIGHTS = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1)  # wᵢ of equation 1: deeper layers count more.
 KL_WEIGHT = 0.05  # SPADE's.
 
 
@@ -50,6 +50,7 @@ def sensorium_spec(
         settings.fusion_width,
         settings.style_dim,
         *switches,
+        spade=settings.spade,
     )
 
 
@@ -82,27 +83,33 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
     def build_discriminator(self, domain: str) -> nn.Module:
         """Any module from images to logits. Only ours gives layers for the feature loss."""
         spec = self.generator.spec
-        return PatchDiscriminator(PatchDiscriminator.spec_for(spec.widths, spec.channels, 1))
+        channels = spec.channels + spec.spade * maps.expanded_channels(self.generator.planes)
+        return PatchDiscriminator(PatchDiscriminator.spec_for(spec.widths, channels, 1))
 
     def forward(self, content: Tensor, style: Tensor | None = None, **options: Any) -> Tensor:
         """The averaged model's `translate`."""
         return self.average.translate(content, style, **options)
 
-    def discriminate(self, images: Tensor, domain: str) -> list[list[Tensor]]:
+    def discriminate(self, images: Tensor, planes: Tensor, domain: str) -> list[list[Tensor]]:
         """For each scale, any hidden layers and last the logits."""
-        net = self.discriminators.of(domain)
+        net, model = self.discriminators.of(domain), self.generator
+        if self.settings.spade:
+            conditioning = maps.expand(planes, model.planes, model.resolution)
+            images = torch.cat(
+                [images, conditioning.repeat(len(images) // len(planes), 1, 1, 1)], 1
+            )
         return net.activations(images) if isinstance(net, PatchDiscriminator) else [[net(images)]]
 
     def train_on(self, batches: Sequence[MicroBatch], batch_size: int) -> None:
         """One batch of reconstructions serves both updates."""
-        judged: list[tuple[str, Tensor, Tensor, float]] = []
+        judged: list[tuple[str, Tensor, Tensor, Tensor, float]] = []
 
         def generator_losses() -> Iterator[Tensor]:
             for batch in batches:
                 for domain in batch.pixels:
                     reals, planes = self.conditioned(batch, domain)
                     fakes, terms = self.reconstruct(reals, planes, domain)
-                    judged.append((domain, reals, fakes.detach(), batch.share))
+                    judged.append((domain, reals, fakes.detach(), planes, batch.share))
                     parts = [self.record_loss(k, domain, v, batch.share) for k, v in terms.items()]
                     yield self.with_extra_losses(
                         torch.stack(parts).sum(), fakes, domain, batch.share
@@ -110,6 +117,13 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
 
         self.step_optimizer(GENERATOR, generator_losses())
         self.step_optimizer(DISCRIMINATOR, (self.discriminator_loss(*each) for each in judged))
+        # The statistics of SPADE's batch and spectral norms, equal in all processes.
+        for average, live in zip(
+            *(m.generator.buffers() for m in (self.average, self.generator)), strict=True
+        ):
+            average.copy_(
+                live.copy_(self.all_reduce_mean(live)) if live.is_floating_point() else live
+            )
 
     def conditioned(self, batch: MicroBatch, domain: str) -> tuple[Tensor, Tensor]:
         """Real images and their planes, flipped together."""
@@ -139,24 +153,31 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
             fakes = self.generator(planes, style)
 
             with torch.no_grad():
-                of_reals = [x for scale in self.discriminate(reals, domain) for x in scale[:-1]]
-            scales = self.discriminate(fakes, domain)
+                of_reals = [
+                    x for scale in self.discriminate(reals, planes, domain) for x in scale[:-1]
+                ]
+            scales = self.discriminate(fakes, planes, domain)
             terms["generator"] = -torch.stack([scale[-1].float().mean() for scale in scales]).mean()
             of_fakes = [x for scale in scales for x in scale[:-1]]
-            weights = [settings.feature_weight / len(scales)] * len(of_fakes)
             if of_fakes:
+                depth = len(of_fakes) // len(scales)
+                layers = (1,) * depth if settings.spade else LAYER_WEIGHTS[-depth:]
+                scale = settings.feature_weight / len(scales) * depth / sum(layers)
+                weights = [scale * weight for weight in layers] * len(scales)
                 terms["features"] = losses.feature_l1(of_fakes, of_reals, weights)
             for vgg in self.vgg:
-                layers = vgg.to(self.device)(fakes)
-                weights = [settings.vgg_weight * w for w in VGG_WEIGHTS[-len(layers) :]]
-                terms["vgg"] = losses.feature_l1(layers, vgg(reals), weights)
+                stages = vgg.to(self.device)(fakes)
+                weights = [settings.vgg_weight * w for w in LAYER_WEIGHTS[-len(stages) :]]
+                terms["vgg"] = losses.feature_l1(stages, vgg(reals), weights)
         if settings.pixel_weight:
             terms["pixels"] = settings.pixel_weight * F.l1_loss(fakes, reals)
         return fakes, terms
 
-    def discriminator_loss(self, domain: str, reals: Tensor, fakes: Tensor, share: float) -> Tensor:
+    def discriminator_loss(
+        self, domain: str, reals: Tensor, fakes: Tensor, planes: Tensor, share: float
+    ) -> Tensor:
         with self._autocast():
-            scales = self.discriminate(torch.cat([reals, fakes]), domain)
+            scales = self.discriminate(torch.cat([reals, fakes]), planes, domain)
         loss = torch.stack([losses.hinge(*scale[-1].float().chunk(2)) for scale in scales]).mean()
         return self.record_loss("discriminator", domain, loss, share)
 
@@ -181,9 +202,9 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
     def probe(self, images: int) -> None:
         self.rng, domain = torch.Generator(self.device), self.dataset.domains[0]
         pixels = self.dataset.train(domain).centred([0] * images).to(self.device)
-        self.discriminators.eval()  # Spectral norm would take a step.
+        self.eval()  # Spectral norm would take a step.
         self.reconstruct(*self.conditioned(MicroBatch({domain: pixels}, 1), domain), domain)
-        self.discriminators.train()
+        self.train().average.eval()
 
     @torch.no_grad()
     def finish_average(self) -> None:
