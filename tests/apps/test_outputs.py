@@ -198,3 +198,19 @@ def test_an_animation_runs_there_and_back(name):
 def test_too_much_is_refused_at_once(words):
     assert "the limit is" in refused(*words.split())
     assert not Path("out").exists()
+
+
+def test_two_pictures_of_one_name_keep_both_latents_and_errors():
+    noise_picture(50).save(write_noise("other", 0) / "0.png")
+    for folder, source, to in (("photos/0.png", "house", "bottle"), ("other", "bottle", "house")):
+        cli("translate", "run", folder, "out", "--steps", "0", "--from", source, "--to", to)
+    assert len(Path("out/errors.csv").read_text().splitlines()) == 3
+    cli("edit", "run", "edits", "--direction", "0", "--latents", "out/latents.safetensors")
+    assert len(list(Path("edits/house").iterdir())) == 2
+
+
+def test_an_edited_animation_is_kept():
+    for _ in range(2):
+        cli("interpolate", "run", "a.gif", "--steps", "2")
+    Image.open("a.gif").rotate(90).save("a.gif")
+    assert "has been changed" in refused("interpolate", "run", "a.gif", "--steps", "2")

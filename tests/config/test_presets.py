@@ -38,6 +38,8 @@ def test_domains_on_the_command_line(text):
         ("model:\n  lr: 1\nkimg: 1\nmodel:\n  eta: 2", '"model" twice, again in line 4'),
         ("evaluation:\n  samples: 1e11", "limit is 1,000,000"),
         ("evaluation:\n  samples: 2.5", "evaluation.samples"),
+        ("model.lr: 1\nmodel:\n  lr: 2", "sets model.lr twice"),
+        ("[a]: 1", "Unknown setting"),
         ("model: [", "not valid YAML"),
         ("just words", "key: value"),
     ],

@@ -73,12 +73,19 @@ SPLIT = "2 train, 2 val"
             "cat/train/images cat/train/maps cat/val/images cat/val/depth",
             {"cat": f"{SPLIT}, 2 maps"},
         ),
+        ("traina testa trainb", {"a": SPLIT, "b": "2 train"}),
+        ("catTrain catTest", {"cat": SPLIT}),
+        ("train_256/cat val_256/cat", {"cat": SPLIT}),
+        ("train/cat test1", {"cat": "2 train"}),
+        ("seg_train/seg_train/sea seg_test/seg_test/sea", {"sea": SPLIT}),
+        ("cat/rgb cat/gt", {"cat": "2 train, 2 masks"}),
         # The same words as plain names.
         ("train bus", {"train": "2 train", "bus": "2 train"}),
         ("train", {"train": "2 train"}),
         ("train_station train_track", {"train_station": "2 train", "train_track": "2 train"}),
         ("photos labels maps", dict.fromkeys(["photos", "labels", "maps"], "2 train")),
         ("images sketches", {"images": "2 train", "sketches": "2 train"}),
+        ("test1 test2", {"test1": "2 train", "test2": "2 train"}),
         ("cat/2019 cat/2020", {"cat": "4 train"}),
     ],
 )
@@ -90,8 +97,9 @@ def test_layouts_as_a_folder_and_as_archives(folders, expected):
             assert counted(read(shutil.make_archive("src", kind, ".", "src"))) == expected
 
 
-def test_a_tar_of_a_tree_gives_the_folders_bytes(pictures, dataset):
-    prepare(shutil.make_archive("pets", "gztar", pictures.parent, pictures.name), "data", 32)
+@pytest.mark.parametrize("kind", ["gztar", "bztar", "xztar"])
+def test_a_tar_of_a_tree_gives_the_folders_bytes(pictures, dataset, kind):
+    prepare(shutil.make_archive("pets", kind, pictures.parent, pictures.name), "data", 32)
     assert contents("data") == contents(dataset.folder)
 
 
@@ -111,6 +119,8 @@ def test_nvidias_zip(labelled):
     ("fields", "picture", "masked"),
     [
         (".rgb.jpg .seg.png", ".rgb.jpg", True),
+        ("_sat.jpg _mask.png", "_sat.jpg", True),
+        ("/rgb.jpg /seg.png", "/rgb.jpg", True),
         (".png .jpg", ".jpg", False),
         (".albedo.png .image.png", ".image.png", False),
         ("_mask.png .webp _depth.png", ".webp", True),
@@ -125,9 +135,9 @@ def test_a_shard_gives_one_picture_for_each_sample(fields, picture, masked):
 
 def test_shards_in_a_folder_are_named_like_folders():
     Path("src/dog").mkdir(parents=True)
-    for name in ("cat-000", "cat-001", "dog/train-000", "dog/val-000"):
+    for name in ("cat-000", "cat-001", "dog/train-000", "dog/val000", "n01440764"):
         write_tar(f"src/{name}.tar", ["0.jpg", "1.jpg"])
-    assert counted(read()) == {"cat": "4 train", "dog": SPLIT}
+    assert counted(read()) == {"cat": "4 train", "dog": SPLIT, "n01440764": "2 train"}
 
 
 def test_a_name_that_only_sounds_like_a_mask_stays_a_picture():
@@ -136,9 +146,11 @@ def test_a_name_that_only_sounds_like_a_mask_stays_a_picture():
 
 
 def test_what_is_ambiguous_names_the_option_that_settles_it():
-    write_tar("stereo.tar", [f"{i}.{eye}.png" for i in range(3) for eye in ("left", "right")])
+    write_tar(
+        "stereo.tar", [f"{i}.{eye}.png" for i in range(3) for eye in ("left", "right", "seg")]
+    )
     assert "--field left.png" in refused("prepare", "stereo.tar", "data")
-    assert counted(read("stereo.tar", field="right")) == {"stereo": "3 train"}
+    assert counted(read("stereo.tar", field="right")) == {"stereo": "3 train, 3 masks"}
     write([*(f"{i}.png" for i in range(9)), "best/0.png"])
     write(["train/0.png", "test/0.png", "bus/0.png"], "vehicles")
     for source in ("src", "vehicles"):

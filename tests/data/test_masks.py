@@ -47,6 +47,7 @@ FORMS = {
     "jpeg": lambda picture: saved(
         picture, "JPEG", quality=75, subsampling=2 * (picture.width > 32)
     ),
+    "once jpeg": lambda picture: saved(Image.open(io.BytesIO(FORMS["jpeg"](picture).read()))),
     "webp": lambda picture: saved(picture, "WEBP", quality=80),
     "soft": lambda picture: saved(picture.filter(ImageFilter.GaussianBlur(picture.width / 64))),
     "halved": lambda picture: saved(
@@ -110,6 +111,7 @@ def test_two_classes_in_other_forms():
     masks = truth(32, 2)
     forms = [
         [painted(ids, [0, 255 if i % 2 else 1]) for i, ids in enumerate(masks)],
+        [painted(ids, [0, 255 - i % 2]) for i, ids in enumerate(masks)],
         [Image.fromarray(ids > 0) for ids in masks],
         [Image.fromarray(ids.astype(np.uint16) * 65535) for ids in masks],
         [painted(ids, [(0, 0, 0, 0), (200, 0, 0, 255)]) for ids in masks],
@@ -125,6 +127,7 @@ def test_two_classes_in_other_forms():
         ([saved(painted(ids, [0, 1, 2]), "JPEG") for ids in truth(32)], None, "flat colours"),
         ([saved(painted(ids, COLOURS)) for ids in truth(32)], ["a", "b"], "3 colours"),
         ([saved(noise_picture(i, mode="L")) for i in range(3)], None, "flat colours"),
+        ([saved(painted(ids, [0, 128, 255])) for ids in truth(32)], list("abcd"), "for 4 classes"),
         ([entry(b"no picture")], None, "No mask can be used"),
     ],
 )
@@ -162,3 +165,13 @@ def test_prepare_keeps_unlabelled_pixels_and_translate_reads_alike():
     assert np.array_equal(*(pixels(f"{o}-out/src/images/0.png") for o in ("colours", "numbers")))
     Path("numbers/masks/0.png").unlink()
     assert "images/ and masks/" in refused("translate", "run", "numbers", "none")
+
+
+def test_a_transparent_background_is_class_0_and_a_known_palette_survives_jpeg():
+    masks, voc = truth(300), [(0, 0, 0), (128, 0, 0), (0, 128, 0)]
+    indexed = [Image.fromarray(ids) for ids in masks]
+    for picture in indexed:
+        picture.putpalette(np.uint8(voc).tobytes())
+    assert np.array_equal(read([saved(picture, transparency=0) for picture in indexed])[1], masks)
+    _, found = read([FORMS["jpeg"](painted(ids, voc)) for ids in masks], ["none", "hair", "skin"])
+    assert np.mean(np.equal(found, masks)) > 0.99

@@ -47,3 +47,11 @@ def test_pictures_without_near_copies_are_split_as_by_the_first_rules():
         photograph(i).save(write_noise("a", 0) / f"{i}.png")
     first, now = (contents(prepared("a", Recipe(32, rules=n)) / "a") for n in (1, 2))
     assert first == now
+
+
+def test_small_things_before_one_backdrop_are_no_copies():
+    for i in range(8):
+        picture = photograph(0)
+        picture.paste("white", (8 * i, 28, 8 * i + 4, 32 + i % 2))
+        picture.save(write_noise(f"src/{'train' if i < 4 else 'val'}/a", 0) / f"{i}.png")
+    assert prepare("src", "data", 32).manifest.counts["a"] == {"train": 4, "val": 4}

@@ -1,3 +1,7 @@
+import struct
+import zlib
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tifffile
@@ -51,3 +55,22 @@ def test_a_model_reads_a_dark_picture_as_its_dataset_did():
     for out, style in (("deep", "src/2.tif"), ("plain", "2.png")):
         cli("translate", "run", "2.png", out, "--style", style)
     assert np.array_equal(pixels("deep/src/2.png"), pixels("plain/src/2.png"))
+
+
+def test_overshoot_a_fourth_band_and_deep_colour_pngs():
+    clean = np.asarray(noise_picture())
+    twelve = (clean / 255 * 4095).round().astype(np.uint16)
+    tifffile.imwrite("float.tif", np.float32(clean / 255 - 0.001))
+    for name, band, kind in (("alpha", 4095, "unassalpha"), ("infrared", 7, "unspecified")):
+        values = np.dstack([twelve, np.full((32, 32), band, np.uint16)])
+        tifffile.imwrite(f"{name}.tif", values, photometric="rgb", extrasamples=[kind])
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in twelve)
+    chunks = (
+        b"IHDR" + struct.pack(">IIBBBBB", 32, 32, 16, 2, 0, 0, 0),
+        b"IDAT" + zlib.compress(rows),
+        b"IEND",
+    )
+    framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
+    Path("twelve.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+    for name in ("float.tif", "alpha.tif", "infrared.tif", "twelve.png"):
+        assert np.array_equal(read_picture(Path(name)), clean), name

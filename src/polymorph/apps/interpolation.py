@@ -10,7 +10,7 @@ from torch import Tensor
 from polymorph.apps.outputs import Output
 from polymorph.errors import PolymorphError
 from polymorph.images import animation, sheets
-from polymorph.images.marks import Mark
+from polymorph.images.marks import UNSEALED, Mark, seal
 from polymorph.models.generator import Generator
 from polymorph.models.polymorphic import polymorphic
 from polymorph.runtime import limits
@@ -82,7 +82,8 @@ def save_animation(frames: Iterable[Tensor], path: str | Path, fps: float = 20) 
         raise PolymorphError(f"{path} must end in {' or '.join(animation.SUFFIXES)}.")
     pictures = (sheets.enlarge(sheets.to_picture(torch.cat([*frame], dim=2))) for frame in frames)
     with Output("interpolate").file(path) as partial:
-        animation.write(pictures, partial, suffix, fps, Mark("interpolate", sheet=True).text())
+        animation.write(pictures, partial, suffix, fps, Mark("interpolate", True, UNSEALED).text())
+        seal(partial)
 
 
 def write_interpolation(

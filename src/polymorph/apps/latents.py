@@ -33,7 +33,7 @@ class Inverted:
     pixels: str  # A hash, so that a picture that has changed is inverted again.
 
     def __post_init__(self) -> None:
-        if Path(self.name).anchor or ".." in Path(self.name).parts:
+        if Path(self.name).anchor or ".." in Path(self.name).parts or not self.pixels.isalnum():
             raise PolymorphError(f"The name {self.name!r} points outside its folder.")
 
 
@@ -79,7 +79,12 @@ def load_latents(gan: Generator, path: str | Path) -> Latents:
 
 
 def named(latents: Latents) -> NamedLatents:
-    by_name = {picture.name: ws for picture, ws in latents.items()}
+    """Of two pictures with one name, the older one's gains its hash."""
+    newest = {picture.name: picture for picture in latents}
+    by_name = {
+        p.name if newest[p.name] == p else f"{p.name}-{p.pixels[:6]}": ws
+        for p, ws in latents.items()
+    }
     styles = list(by_name.values())
     return NamedLatents(list(by_name), lambda part: torch.stack(styles[part]))
 
@@ -102,10 +107,11 @@ def save_latents(gan: Generator, latents: Latents, output: Output) -> None:
 
 
 def _merge(space: str, latents: Mapping[Inverted, Tensor], output: Output, name: Path) -> None:
-    """A picture's name stands for its newest latent, as it does for its newest result."""
-    path, names = output.folder / name, {picture.name for picture in latents}
+    path, again = output.folder / name, {(p.name, p.pixels) for p in latents}
     old_space, old = _read(path) if path.exists() else (space, {})
-    kept = {p: ws for p, ws in old.items() if old_space == space and p.name not in names}
+    kept = {
+        p: ws for p, ws in old.items() if old_space == space and (p.name, p.pixels) not in again
+    }
     merged = kept | {picture: ws.cpu() for picture, ws in latents.items()}
     header = {"format": FORMAT, **asdict(_Header(space, list(merged)))}
     tensors = {"ws": torch.stack(list(merged.values()))}

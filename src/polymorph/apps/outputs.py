@@ -13,7 +13,7 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from polymorph.errors import PolymorphError
-from polymorph.images.marks import MARK_BYTES, Mark, pixel_hash
+from polymorph.images.marks import MARK_BYTES, UNSEALED, Mark, file_hash, pixel_hash
 from polymorph.runtime.files import replacing
 
 Kind = Literal[
@@ -115,10 +115,10 @@ class Output:
             return f"{path} already exists."
         if _identity(path) in self._inputs:
             return f"A result could overwrite {path}, which is an input."
-        if path.stat().st_size > _LARGEST_RECORD and self.kind != "translate":
+        if path.stat().st_size > _LARGEST_RECORD and self.kind not in ("translate", "interpolate"):
             return foreign
         with path.open("rb") as file:
-            content = file.read(_LARGEST_RECORD)
+            content = file.read(-1 if self.kind == "interpolate" else _LARGEST_RECORD)
         if self.kind in _RECORDS and re.fullmatch(_RECORDS[self.kind], content, re.DOTALL):
             return None
         mark = Mark.find(content[:MARK_BYTES] + content[-MARK_BYTES:])
@@ -127,7 +127,7 @@ class Output:
         if mark.kind != self.kind:
             return f"{path} is a result of {mark.kind}, which {self.kind} does not replace."
         with suppress(OSError, SyntaxError), Image.open(path) as picture:
-            if mark.pixels in ("", pixel_hash(picture)):
+            if mark.pixels in (pixel_hash(picture), file_hash(content, mark.pixels or UNSEALED)):
                 return None
         return f"{path} has been changed since {self.kind} wrote it."
 

@@ -44,7 +44,7 @@ def read_painted(
             with naming(entry.name):
                 found = decode(entry.read()).size
             check_size(entry.name, found, (size, size) if size else found, "a sample")
-        legend, masks = find_legend(listing.pictures, listing.named(CLASSES)), {}
+        legend, masks = find_legend(listing.pictures, listing.named(CLASSES), strokes=True), {}
         for seed, entry in files.items():
             with naming(entry.name):
                 masks[seed] = to_pixels(read_mask(entry.read(), legend))[0]

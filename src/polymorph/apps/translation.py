@@ -138,7 +138,7 @@ class _Index:
             return
         latents.save_latents(self.gan, self.latents, self.output)
         rows = [[inert(each.name), each.domain, f"{each.error:.4f}"] for each in self.results]
-        by_name = {row[0]: row for row in (*self._earlier_rows(), *rows)}
+        by_name = {tuple(row[:2]): row for row in (*self._earlier_rows(), *rows)}
         table = Table(["picture", "domain", "lpips"], list(by_name.values()), labels=2)
         self.output.text(ERRORS, table.csv())
 

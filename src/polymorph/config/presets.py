@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields, replace
@@ -76,11 +77,19 @@ def _flatten(values: Any, where: str, prefix: str = "") -> Iterator[tuple[str, A
     if not isinstance(values, dict):
         raise PolymorphError(f"{prefix.rstrip('.') or 'The top'} of {where} must hold key: value.")
     for name, value in values.items():
-        key = prefix + name
+        key = f"{prefix}{name}"
         if key in ("data", "model", "evaluation", "trainer"):
             yield from _flatten({} if value in _NULLS else value, where, key + ".")
         else:
             yield key, value
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    lines = list(_flatten(_as_text(path.read_bytes(), str(path)) or {}, str(path)))
+    for key, times in Counter(key.replace("-", "_") for key, _ in lines).most_common(1):
+        if times > 1:
+            raise PolymorphError(f"{path} sets {key} twice.")
+    return dict(lines)
 
 
 def _check(key: str, where: str) -> str:
@@ -101,10 +110,7 @@ def read_settings(
     A key that ends in `+` adds to a list.
     """
     paths = [find_config(name) for name in configs]
-    layers = [
-        (f" in {path}", dict(_flatten(_as_text(path.read_bytes(), str(path)) or {}, str(path))))
-        for path in paths
-    ]
+    layers = [(f" in {path}", _read_config(path)) for path in paths]
     values: dict[str, Any] = {}
     asked: dict[str, str] = {}  # Where each setting was chosen.
     for where, layer in (*layers, ("", options or {})):

@@ -1,7 +1,10 @@
 """The picture files in a folder, a zip, a tar, or another tool's WebDataset shards."""
 
+import bz2
 import gzip
+import lzma
 import os
+import re
 import tarfile
 import unicodedata
 import zipfile
@@ -12,6 +15,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import urlretrieve
 
@@ -56,7 +60,8 @@ _UNSUPPORTED = {
     ".ppm",
     ".exr",
 }
-_SHARDS = (".tar", ".tar.gz", ".tgz")
+_SHARDS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_PACKED: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
 
 
 _RECORDS = ("classes.json", "dataset.json")
@@ -134,7 +139,7 @@ def list_files(
     """What lies at `location`, to be read until `stack` closes. `leave_out` gives a reason."""
     text, path = str(location), Path(location).expanduser()
     name = _tidy(urlsplit(text).path.rpartition("/")[2] if "://" in text else path.resolve().name)
-    listing = Listing(name if path.is_dir() else PurePosixPath(name.removesuffix(".gz")).stem)
+    listing = Listing(name if path.is_dir() else re.sub(r"(\.tar)?\.\w+$", "", name))
     if text.startswith("pipe:"):
         raise PolymorphError("pipe: addresses run a shell command, and are not accepted.")
 
@@ -257,14 +262,14 @@ def _list_shard(address: str, stack: ExitStack) -> Iterator[Entry]:
     remote, shown = "://" in address, _shown(address)
     try:
         path = _download(address, shown, stack) if remote else Path(address).expanduser()
-        if _read_file(path, 0, 2) == b"\x1f\x8b":
-            path = _gunzip(path, stack)
+        if _read_file(path, 0, 3) in _PACKED:
+            path = _unpack(path, stack)
         with tarfile.open(path, "r:") as tar:
             members = [member for member in tar if member.isreg()]
             # tarfile stops without a word at a cut or a damaged header.
             if _read_file(path, tar.offset, 512) != bytes(512):
                 raise tarfile.ReadError("its end mark is missing")
-    except (tarfile.TarError, EOFError, gzip.BadGzipFile, zlib.error) as error:
+    except (tarfile.TarError, EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
         raise PolymorphError(f"The shard {shown} is truncated or damaged: {error}.") from error
     except OSError as error:
         raise PolymorphError(f"The shard {shown} cannot be read: {error}.") from error
@@ -286,9 +291,9 @@ def _download(url: str, shown: str, stack: ExitStack) -> Path:
     return Path(urlretrieve(url, _scratch_file(stack))[0])
 
 
-def _gunzip(path: Path, stack: ExitStack) -> Path:
+def _unpack(path: Path, stack: ExitStack) -> Path:
     plain = _scratch_file(stack)
-    with gzip.open(path) as packed, plain.open("wb") as unpacked:
+    with _PACKED[_read_file(path, 0, 3)](path) as packed, plain.open("wb") as unpacked:
         while chunk := packed.read(2**24):
             with writing(plain):
                 unpacked.write(chunk)

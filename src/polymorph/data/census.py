@@ -124,6 +124,11 @@ class Census:
         self.one_beside_white |= other.one_beside_white
         self.failure = self.failure or other.failure
 
+    def add_background(self) -> None:
+        """Count a large area of black, or of index 0."""
+        black = np.zeros((64, 64, 3), np.uint8)
+        self.add(Census.of(Mask(black, black[..., 0] == 0, None, False)))
+
     @property
     def indexed(self) -> bool:
         """Whether all palettes agree, and show ids in colours rather than as themselves."""
@@ -143,11 +148,20 @@ class Census:
         """Whether the colours that fill no area mostly lie between others, unlike thin parts."""
         if self.lossy or len(self.counts) > 256:
             return True
+        if self._is_noisy():
+            return True
         thin = [sums for sums in self.shapes.values() if 10 * sums[1] < sums[0]]
         small = all(max(colour) < 32 or min(colour) == 255 for colour in self.counts)
         pixels, _, between = np.sum(thin, axis=0) if thin else (0, 0, 0)
         unordered = len(thin) > 200  # Noise, or a photograph.
         return not small and len(thin) >= 3 and (between >= 0.6 * pixels or unordered)
+
+    def _is_noisy(self) -> bool:
+        """Whether levels have been through JPEG: values crowd around those that fill areas."""
+        values = set() if self.indexed else self.ids() or set()
+        solid = [c[0] for c, sums in self.shapes.items() if 2 * sums[1] > sums[0] and c[0] > 32]
+        crowded = any(len(values & {*range(v - 4, v + 5)}) > 6 for v in solid) and len(solid) < 4
+        return crowded or bool(values & {*range(250, 255)} and len(values) > 2)
 
     def peaks(self) -> list[Colour]:
         """The colours of the areas in soft masks. There are none if much lies far from them."""

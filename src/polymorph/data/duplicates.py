@@ -36,11 +36,13 @@ class NearCopies:
         numbers = self._order[start:stop][close]
         rows = self._rows[numbers].astype(np.float32)
         others = rows[:, :-3].reshape(-1, _SIDE, _SIDE)
-        error = np.minimum(
-            *(np.square(others - g).mean(axis=(1, 2)) for g in (grey, grey[:, ::-1]))
+        errors = np.square(others - np.stack([grey, grey[:, ::-1]])[:, None])
+        # A small thing before a fixed backdrop changes few pixels, but those a lot.
+        alike = (errors.mean(axis=(2, 3)) <= allowed**2) & (errors <= (5 * allowed) ** 2).all(
+            axis=(2, 3)
         )
         same_colour = np.abs(rows[:, -3:] - row[-3:]).max(axis=1, initial=0) <= 3
-        return sorted(numbers[(error <= allowed**2) & same_colour].tolist())
+        return sorted(numbers[alike.any(axis=0) & same_colour].tolist())
 
     def groups(self, most: int) -> Iterator[list[int]]:
         """Pictures joined by chains of near copies. Groups of more than `most` are left out."""

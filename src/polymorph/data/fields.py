@@ -11,24 +11,24 @@ from polymorph.errors import PolymorphError
 _PICTURE = ("rgb", "image", "img", "photo", "color", "colour")
 _MASK = ("mask", "seg", "segmentation", "semseg", "label", "labels", "gt")
 _UNUSED = ("depth", "normal", "normals", "edge", "edges", "alpha", "matte", "instance", "trimap")
-_NAMED = re.compile(rf"(.+)[._-]({'|'.join(_PICTURE + _MASK + _UNUSED)})", re.IGNORECASE)
+_NAMED = re.compile(rf"(?:(.+)[._-])?({'|'.join(_PICTURE + _MASK + _UNUSED)})", re.IGNORECASE)
 
 Sample = tuple[Entry, Entry | None]  # A picture and its mask.
 
 
 def samples(files: Sequence[Entry], in_shard: bool, field: str | None = None) -> list[Sample]:
     """The samples among the pictures of one folder. `field` names the file that is the picture."""
-    if field:
-        chosen = [file for file in files if field.lower() in _spellings(file)]
-        return [(file, None) for file in chosen]
     found = _pair(files)
+    if field:
+        every = dict.fromkeys(files) | dict(found)
+        return [(file, mask) for file, mask in every.items() if field.lower() in _spellings(file)]
     return _one_for_each_key(found) if in_shard else found
 
 
 def split_stem(file: Entry) -> tuple[str, str]:
     """A file's name as the sample's and the field's, such as `7` and `mask` of `7_mask.png`."""
     stem = PurePosixPath(file.name).stem
-    return (match[1], match[2].lower()) if (match := _NAMED.fullmatch(stem)) else (stem, "")
+    return (match[1] or "", match[2].lower()) if (match := _NAMED.fullmatch(stem)) else (stem, "")
 
 
 def _spellings(file: Entry) -> set[str]:
@@ -40,17 +40,19 @@ def _spellings(file: Entry) -> set[str]:
 def _pair(files: Sequence[Entry]) -> list[Sample]:
     """`face_mask.png` beside `face.png` is a mask only where most pictures have such a file."""
     parts = [split_stem(file) for file in files]
-    pictures = {name for name, word in parts if word not in _MASK + _UNUSED}
-    maps = {
-        part: file
-        for part, file in zip(parts, files, strict=True)
-        if part[0] in pictures and part[1] in _MASK + _UNUSED
-    }
-    if 2 * len({name for name, _ in maps}) <= len(pictures):
+    # A picture may have a field's name too, as 7_sat.jpg has beside 7_mask.png.
+    names = {name for name, word in parts if word not in _MASK + _UNUSED}
+    owners = {name for name, word in parts if word in _MASK + _UNUSED}
+    keys = {n: n if n in owners else re.sub(r"[._-][^._-]+$", "", n) for n in names}
+    owners &= set(keys.values())
+    if 2 * sum(key in owners for key in keys.values()) <= len(keys):
         return [(file, None) for file in files]
-    masks = {name: file for (name, word), file in maps.items() if word in _MASK}
-    kept = (pair for pair in zip(parts, files, strict=True) if pair[0] not in maps)
-    return [(file, masks.get(name)) for (name, _), file in kept]
+    masks = {name: file for (name, word), file in zip(parts, files, strict=True) if word in _MASK}
+    return [
+        (file, masks.get(keys.get(name, name)) if word not in _MASK else None)
+        for (name, word), file in zip(parts, files, strict=True)
+        if not (name in owners and word in _MASK + _UNUSED)
+    ]
 
 
 def _one_for_each_key(found: Sequence[Sample]) -> list[Sample]:

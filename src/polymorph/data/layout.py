@@ -14,17 +14,21 @@ Folder = tuple[str, ...]
 
 _SPLIT = (
     r"(?i:(?:(?P<train>train(?:ing|val)?)|val(?:id(?:ation|ate)?)?|test(?:ing)?|eval(?:uation)?"
-    r"|dev|h[oe]ld[-_ ]?out)(?:[-_ ]?(?:set|data|split|(?:19|20)\d\d))?)"
+    r"|dev|h[oe]ld[-_ ]?out)(?:[-_ ]?(?:set|data|split|\d+))?)"
 )
 _SPELLINGS = [  # train, trainA or train_cat, and cat_train.
     re.compile(_SPLIT + r"(?P<rest>)"),
     re.compile(_SPLIT + r"(?:[-_ ]|(?=[A-Z]))(?P<rest>.+)"),
-    re.compile(r"(?P<rest>.+?)[-_ ]" + _SPLIT),
+    re.compile(_SPLIT + r"(?P<rest>[a-d])"),
+    re.compile(r"(?P<rest>.+?)(?:[-_ ]|(?<=[a-z])(?=[A-Z]))" + _SPLIT),
 ]
-_IMAGES = ("images", "image", "imgs", "img", "jpegimages")
-_MASKS = ("masks", "mask", "labels", "label", "annotations", "segmentationclass", "segmentations")
+_IMAGES = ("images", "image", "imgs", "img", "jpegimages", "rgb")
+_MASKS = (
+    *("masks", "mask", "labels", "label", "annotations", "segmentationclass", "segmentations"),
+    *("segmentation", "seg", "segs", "semantic", "gt", "ground_truth", "groundtruth"),
+)
 _UNUSED = ("depth", "normals", "edges", "trimaps", "instances", "segmentationobject", *_MASKS)
-_SHARD = re.compile(r"(.*?)[-_. ]*\d*\.(?:tar|tar\.gz|tgz)", re.IGNORECASE)
+_SHARD = re.compile(r"(.*?)(?:(?:^|[-_. ])\d+|(?<!\d)0*\d{1,3})?\.(?:tar(?:\.\w+)?|tgz)", re.I)
 _THOUSAND = re.compile(r"\d\d000")  # FFHQ has a folder for each thousand pictures.
 
 
@@ -74,6 +78,8 @@ def _step(
 ) -> dict[str, Place]:
     """The places of the folders in `parent`, each of which holds the folders `inside` it."""
     words = {name: plain_name(name) for name in inside}
+    if [*inside] == [*parent[-1:]]:  # An archive was unpacked into a folder of its name.
+        words = dict.fromkeys(inside, "")
     if len(inside) > 1 and all(map(_THOUSAND.fullmatch, inside)):
         words = dict.fromkeys(inside, "")
     splits = _splits({words[name]: inside[name] for name in inside}, not parent, has_pictures)
@@ -121,10 +127,13 @@ def _splits(
         len(compound) > 1
         and all(len(rest) == 1 or rest.lower() in _IMAGES + _MASKS for _, rest in compound.values())
     ):
-        splits |= compound
+        # A rest that all share, above folders, names the dataset: seg_train/sea, seg_test/sea.
+        rests = {rest.lower() for _, rest in compound.values()}
+        wraps = len(rests) == 1 and all(siblings[name] - {*_IMAGES, *_MASKS} for name in compound)
+        splits |= {name: (split, "" if wraps else rest) for name, (split, rest) in compound.items()}
     if splits:
         return splits
-    if len(whole) == len(siblings):
+    if len(whole) == len(siblings) and not (len(whole) > 1 and min(whole)[-1].isdigit()):
         if at_top and [*whole] == ["train"] and not siblings["train"]:
             return {}  # Pictures of trains.
         return whole if beside_pictures else dict.fromkeys(whole, ("train", ""))

@@ -18,6 +18,7 @@ from polymorph.images.reading import UNLABELLED, Colour, Legend
 from polymorph.runtime.progress import log
 
 MOST_COLOURS = 32
+_BLACK = (0, 0, 0)
 
 Names = Mapping[int | Colour, str]  # What `classes.json` calls each id, level or colour.
 
@@ -48,19 +49,29 @@ _CURE = (
 
 
 def find_legend(
-    masks: Sequence[Entry], class_files: Sequence[Entry] = (), known: Legend | None = None
+    masks: Sequence[Entry],
+    class_files: Sequence[Entry] = (),
+    known: Legend | None = None,
+    strokes: bool = False,
 ) -> Legend:
-    """Decide what `masks` mean, and say so. `known` is how a model's own masks were read."""
+    """Decide what `masks` mean, and say so. `known` is how a model's own masks were read.
+
+    Transparency is the background of masks that have no other, but unlabelled around `strokes`.
+    """
     census = take_census(masks)
     if not census.counts:
         raise PolymorphError(f"No mask can be used{census.failure and ': ' + census.failure}.")
     names: Names = dict(enumerate(known.classes)) if known else _read_names(class_files)
+    clear = census.transparent and not strokes and len(census.counts) > 1
+    if clear := clear and _BLACK not in census.counts and 0 not in (census.ids() or ()):
+        census.add_background()
     try:
         legend = (known and _alike(census, known)) or _decide(census, names)
     except ValueError as error:
         raise PolymorphError(
             f"The classes of the masks, such as {masks[0].name}, cannot be told: {error}"
         ) from None
+    legend = replace(legend, transparent=dict(legend.colours).get(_BLACK, 0)) if clear else legend
     log.info(f"Classes in the masks: {_describe(legend, census)}.")
     return legend
 
@@ -101,7 +112,7 @@ def _decide(census: Census, names: Names) -> Legend:
     if ids is not None and census.indexed and ids != {0, 255}:
         return _as_ids(ids, names)
     if census.is_soft() and not (ids and not census.lossy and _all_named(ids, names)):
-        return _by_colour(census.peaks(), names)
+        return _by_colour(census.peaks(), names, NEAR)
     colours = sorted(census.counts, key=lambda colour: (sum(colour), colour))
     if len(colours) == 1 and census.transparent:  # A cut-out.
         return replace(
@@ -125,7 +136,8 @@ def _are_levels(values: Sequence[int], names: Names) -> bool:
     if list(values) == [0, 255] or (names.keys() >= set(values) and _spread(names)):
         return True
     if names:
-        return len(names) == len(values) and not _all_named(set(values), names)
+        fitting = len(names) == len(values) or min(gaps, default=0) >= 16
+        return fitting and not _all_named(set(values), names)
     if min(gaps, default=0) < 16:
         return False
     if values[-1] != 255 or min(gaps) >= 48 or max(gaps) - min(gaps) <= 2:
@@ -147,7 +159,7 @@ def _as_ids(ids: set[int], names: Names) -> Legend:
     return Legend(tuple(names.get(i, f"class {i}") for i in range(count)))
 
 
-def _by_colour(colours: Sequence[Colour], names: Names) -> Legend:
+def _by_colour(colours: Sequence[Colour], names: Names, within: int = 0) -> Legend:
     """Named colours keep their order, known palettes their ids, and others go from the darkest."""
     if not 2 <= len(colours) <= MOST_COLOURS:
         raise ValueError(f"they have {len(colours):,} clear colours. {_CURE}")
@@ -157,9 +169,12 @@ def _by_colour(colours: Sequence[Colour], names: Names) -> Legend:
             raise ValueError(f"classes.json does not name {_shown(stray[0])}.")
         return Legend(tuple(names.values()), tuple((c, i) for i, c in enumerate(listed)))
     for palette in _KNOWN_PALETTES if any(len(set(colour)) > 1 for colour in colours) else ():
-        ids = {palette.get(colour, -1) for colour in colours}
-        if -1 not in ids and (not names or _all_named(ids, names)):
-            return replace(_as_ids(ids, names), colours=tuple((c, palette[c]) for c in colours))
+        matches = [
+            (c, i) for c in colours for shown, i in palette.items() if _among(c, [shown], within)
+        ]
+        ids = {i for _, i in matches}
+        if len(ids) == len(dict(matches)) == len(colours) and (not names or _all_named(ids, names)):
+            return replace(_as_ids(ids, names), colours=tuple(matches))
     if names and len(names) != len(colours):
         raise ValueError(
             f"they have {len(colours)} colours ({', '.join(map(_shown, colours))}) for "
@@ -185,8 +200,8 @@ def _alike(census: Census, known: Legend) -> Legend | None:
     return known if exact or (not small and all(_among(c, listed) for c in census.counts)) else None
 
 
-def _among(colour: Colour, listed: Sequence[Colour]) -> bool:
-    return bool(np.abs(np.subtract(listed, colour)).max(axis=1).min() <= NEAR)
+def _among(colour: Colour, listed: Sequence[Colour], within: int = NEAR) -> bool:
+    return bool(np.abs(np.subtract(listed, colour)).max(axis=1).min() <= within)
 
 
 def _shown(colour: Colour) -> str:

@@ -47,11 +47,12 @@ def without_results(pictures: Sequence[Entry], keep_loose: bool) -> list[Entry]:
         or any(map(is_mask_folder, entry.name.split("/")[:-1]))  # Masks may have been corrected.
         for entry, mark in zip(pictures, marks, strict=True)
     )
-    kept, dropped = [], []
+    kept, dropped, kinds = [], [], {mark.kind for mark in marks if mark}
     for entry, mark in zip(pictures, marks, strict=True):
         if all_ours:
             sheet = mark.sheet if mark else _UNMARKED_SHEETS.fullmatch(entry.name.split("/")[-1])
-            kept += [] if sheet else [entry]
+            earlier = keep_loose and mark and mark.kind == "translate" and len(kinds) > 1
+            kept += [] if sheet or earlier else [entry]
         elif mark and (mark.sheet or "/" in entry.name or not keep_loose):
             dropped.append(entry.name)
         else:

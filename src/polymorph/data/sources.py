@@ -194,6 +194,12 @@ def _arrange(
                 yield Source(file, place.split, own or ({"masks": mask} if mask else None)), place
 
     found = sorted(arranged(), key=lambda pair: pair[0].picture.name)
+    used = {entry.name for s, _ in found for entry in (s.picture, *(s.maps or {}).values())}
+    rest = [e.name for e in pictures if e.name not in used and places[_folder(e)].role == "images"]
+    if rest and found:
+        log.warning(
+            f"Left out {len(rest):,} files that go with another picture, such as {rest[0]}."
+        )
     if field and not found:
         raise PolymorphError(f"No sample has the field {field!r}, as 7.{field} would.")
     return found
@@ -208,8 +214,8 @@ def _wrapper(listing: Listing, archive: bool) -> str:
         if len(tops) != 1 or not layout.places(folders)[min(tops),].names:
             break
         inner = layout.places(folder[1:] for folder in folders)
-        found = (inner[folder[1:]] for folder in folders)
-        if 2 * sum(bool(p.names) and p.split_first >= needs_split for p in found) > len(folders):
+        found = [place for folder in folders if (place := inner[folder[1:]]).split == "train"]
+        if 2 * sum(bool(p.names) and p.split_first >= needs_split for p in found) > len(found):
             wrapper += min(tops) + "/"
     return wrapper
 

@@ -50,7 +50,11 @@ def data_of(name: str | Path, root: str | None = None, settings: Settings | None
     if not root:
         raise PolymorphError(f"{name} does not say where its pictures are. Give --data.root.")
     recipe = _recipe(header, record.data_rules if record and own else RULES)
-    dataset = Dataset(prepared(root, recipe), limits=data.limit if own else {})
+    folder = prepared(root, recipe, data.domains if own else None)
+    limits = {d: n for d, n in data.limit.items() if d in Dataset(folder).domains}
+    dataset = Dataset(folder, limits=limits)
+    if not own and not (record and not dataset.differences(record.data)):  # They are others.
+        dataset = Dataset(folder)
     if changed := dataset.differences(recorded):
         raise PolymorphError(
             f"{root} no longer holds the pictures that {run} was trained on:{changed}\n"

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,8 +44,8 @@ class DeepPicture:
 
 
 def may_be_deep(head: bytes) -> bool:
-    """From a file's first 32 bytes: a TIFF, or a grey PNG of 16 bits."""
-    return head[:2] in (b"II", b"MM") or (head[1:4] == b"PNG" and head[24:26] == b"\x10\0")
+    """From a file's first 32 bytes: a TIFF, or a PNG of 16 bits."""
+    return head[:2] in (b"II", b"MM") or (head[1:4] == b"PNG" and head[24:25] == b"\x10")
 
 
 def read_tiff(content: bytes, most_pixels: int) -> DeepPicture | None:
@@ -67,9 +67,27 @@ def read_tiff(content: bytes, most_pixels: int) -> DeepPicture | None:
     values = np.atleast_3d(np.moveaxis(values, 0, 2) if page.axes == "SYX" else values)
     if values.ndim != 3 or values.shape[2] != page.samplesperpixel:
         return None
-    opaque = 1 if values.dtype.kind == "f" else 2**page.bitspersample - 1
-    opacity = values[..., -1] / opaque if values.shape[2] in (2, 4) else None
-    return DeepPicture(values[..., :3] if values.shape[2] > 2 else values[..., 0], info, opacity)
+    return _with_alpha(values, info, any(page.extrasamples))
+
+
+def read_colour_png(content: bytes) -> DeepPicture:
+    """Pillow keeps one byte of each 16-bit sample, so it reads the file once for each."""
+    halves = []
+    for order in "BL":
+        with Image.open(io.BytesIO(content), formats=["PNG"]) as picture:
+            picture.tile = [
+                tile._replace(args=f"{picture.mode};16{order}") for tile in picture.tile
+            ]
+            halves.append(np.asarray(picture).astype(np.uint16))
+    return _with_alpha(halves[0] * 256 + halves[1], picture.info, True)
+
+
+def _with_alpha(values: NDArray[Any], info: dict[Any, Any], has_alpha: bool) -> DeepPicture:
+    picture = DeepPicture(values[..., :3] if values.shape[2] > 2 else values[..., 0], info)
+    if not has_alpha or values.shape[2] not in (2, 4):
+        return picture
+    opaque = _scale(picture.kind, 0, float(values[..., -1].max()), {})[1]
+    return replace(picture, opacity=values[..., -1] / opaque)
 
 
 def fitted(extents: Iterable[Extent], known: Levels | None = None) -> Levels:
@@ -87,6 +105,7 @@ def _scale(kind: str, low: float, high: float, known: Levels) -> tuple[float, fl
         if 2 * black - white <= low and high <= 2 * white - black:
             return black, white
     for black, white in _USUAL[kind]:
-        if black <= low and white / 16 <= max(high, -low) and high <= white:
+        slack = white / 50 * (kind == "float")  # Resampling overshoots.
+        if black - slack <= low and white / 16 <= max(high, -low) and high <= white + slack:
             return black, white
     return (min(low, 0.0), high) if high > min(low, 0.0) else (low, low + 1)

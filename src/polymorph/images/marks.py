@@ -2,13 +2,16 @@
 
 import hashlib
 import json
+import mmap
 import re
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 from PIL import Image
 
 MARK_BYTES = 2048  # A mark lies within so many bytes of a file's start, or of a WebP's end.
+UNSEALED = "not hashed yet.."
 _MARK = re.compile(rb'Polymorph result (\{"kind": [^{}]*\})')
 
 
@@ -18,7 +21,7 @@ class Mark:
 
     kind: str
     sheet: bool = False  # It is made to be looked at, unlike a sample or a mask.
-    pixels: str = ""  # A PNG's hash, since editors may keep the mark of a picture that they change.
+    pixels: str = ""  # A hash, since editors may keep the mark of a picture that they change.
     latent_space: str = ""  # These two say which sample it is, or was painted on.
     truncation: float | None = None
 
@@ -35,3 +38,15 @@ class Mark:
 
 def pixel_hash(picture: Image.Image) -> str:
     return hashlib.sha256(picture.tobytes()).hexdigest()[:16]
+
+
+def file_hash(content: bytes, own: str) -> str:
+    """Of an animation's bytes, apart from the hash that they hold as their `own`."""
+    return hashlib.sha256(content.replace(own.encode(), UNSEALED.encode())).hexdigest()[:16]
+
+
+def seal(path: Path) -> None:
+    """Put an animation's hash into its mark, in the place of `UNSEALED`."""
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:
+        digest, start = hashlib.sha256(content).hexdigest()[:16], content.find(UNSEALED.encode())
+        content[start : start + 16] = digest.encode()

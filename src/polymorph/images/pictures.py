@@ -12,7 +12,7 @@ import pillow_heif
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from polymorph.errors import PolymorphError
-from polymorph.images.levels import DeepPicture, may_be_deep, read_tiff
+from polymorph.images.levels import DeepPicture, may_be_deep, read_colour_png, read_tiff
 from polymorph.images.reading import Levels
 
 MAX_PIXELS = 160_000_000
@@ -72,6 +72,8 @@ def read_deep(content: bytes) -> DeepPicture | None:
     if deep := read_tiff(content, MAX_PIXELS):
         return deep
     picture = decode(content)
+    if content[1:4] == b"PNG" and content[25] in (2, 6):
+        return read_colour_png(content)
     if picture.mode != "F" and not picture.mode.startswith("I"):
         return None
     values, hidden = np.asarray(picture), picture.info.get("transparency")

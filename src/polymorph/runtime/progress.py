@@ -57,6 +57,8 @@ def showing_messages() -> Iterator[None]:
 
 class _AboveBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        for each in list(_bars):
+            each.delay = 0  # `write` draws it, and only a bar past its delay clears itself.
         tqdm.write(printable(self.format(record)), file=sys.stdout)
         sys.stdout.flush()
 
