@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import torch
+from kornia.filters import filter2d_separable
 from torch import Tensor
-from torch.nn import functional as F
 
 from polymorph.config.architecture import ConditioningSpec, Plane
 
@@ -33,11 +33,9 @@ def expand(stored: Tensor, planes: Sequence[Plane], resolution: int) -> Tensor:
 
 def _heat(points: Tensor, sigma: float) -> Tensor:
     """A Gaussian of height 1 around each point."""
-    reach, channels = round(3 * sigma), points.shape[1]
+    reach = round(3 * sigma)
     taps = torch.exp(-((torch.arange(-reach, reach + 1, device=points.device) / sigma) ** 2) / 2)
-    row = taps.repeat(channels, 1, 1, 1)
-    across = F.conv2d(points, row, padding=(0, reach), groups=channels)
-    return F.conv2d(across, row.mT, padding=(reach, 0), groups=channels)
+    return filter2d_separable(points, taps[None], taps[None], "constant")
 
 
 def flip(stored: Tensor, planes: Sequence[Plane]) -> Tensor:

@@ -3,12 +3,13 @@
 Slight changes each apply with probability `p`. Drastic ones (flips, turns, negatives and any hue)
 join in from `p` = 1/2 on, with probability 2`p` - 1: a discriminator has to learn such pictures
 anew, which is worth its while only once the slight ones no longer stop it from overfitting. All
-are differentiable twice in the images.
+are differentiable twice in the images, which kornia's are not: they use `grid_sample`, and clamp.
 """
 
 import math
 
 import torch
+from einops import rearrange
 from torch import Tensor
 
 from polymorph.ops.warp import sample_bilinear
@@ -73,5 +74,5 @@ def _recolour(images: Tensor, p: Tensor, rng: torch.Generator) -> Tensor:
         hue, saturation = 0.2 * slight[2] + drastic[1] * math.pi, 2 ** (0.5 * slight[3])
         plane = hue.cos() * (eye - 1 / 3) + hue.sin() * quarter_turn
         matrix = contrast * (invert / 3 + saturation * plane)
-    pixels = images.permute(0, 2, 3, 1).reshape(batch, -1, channels) + brightness
-    return (pixels @ matrix.mT.to(pixels.dtype)).view(batch, *images.shape[2:], -1).movedim(3, 1)
+    pixels = rearrange(images, "b c h w -> b (h w) c") + brightness
+    return rearrange(pixels @ matrix.mT.to(pixels.dtype), "b (h w) c -> b c h w", h=images.shape[2])

@@ -1,4 +1,7 @@
-"""StyleGAN2's filtered resampling, as grouped convolutions."""
+"""StyleGAN2's filtered resampling, as grouped convolutions.
+
+kornia's filters would lack the quick second derivative of `convolve`.
+"""
 
 from typing import Literal
 

@@ -1,6 +1,7 @@
 """The silhouette of an object on a plain background."""
 
 import torch
+from kornia.morphology import closing
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -15,8 +16,7 @@ def silhouette(images: Tensor) -> Tensor:
     """Where `(B, C, H, W)` differs from its border's colour, with one-pixel gaps closed."""
     background = _border(images).median(dim=2).values[:, :, None, None]
     inside = ((images - background).abs().amax(dim=1, keepdim=True) > THRESHOLD).float()
-    grown = F.max_pool2d(F.pad(inside, (1, 1, 1, 1)), 3, stride=1, padding=1)
-    return -F.max_pool2d(-grown, 3, stride=1)[:, 0] > 0
+    return closing(F.pad(inside, (1, 1, 1, 1)), inside.new_ones(3, 3))[:, 0, 1:-1, 1:-1] > 0
 
 
 def object_colour(images: Tensor) -> Tensor:

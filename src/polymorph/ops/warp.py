@@ -1,6 +1,7 @@
 """Feature morphing (Polymorphic-GAN, section 3.4)."""
 
 import torch
+from einops import rearrange
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -46,7 +47,7 @@ def sample_bilinear(tensor: Tensor, x: Tensor, y: Tensor) -> Tensor:
     This is `grid_sample` with border padding, written as a gather so that it has a second
     derivative in every PyTorch version and reads whole channels-last pixels at once.
     """
-    batch, channels, height, width = tensor.shape
+    batch, _, height, width = tensor.shape
     x, y = x.clamp(0, width - 1), y.clamp(0, height - 1)
     # A diverged map holds NaN, which must reach the loss rather than become an index.
     left, top = x.detach().nan_to_num().floor(), y.detach().nan_to_num().floor()
@@ -55,7 +56,7 @@ def sample_bilinear(tensor: Tensor, x: Tensor, y: Tensor) -> Tensor:
     left, top = left.long(), top.long()
     right, bottom = (left + 1).clamp(max=width - 1), (top + 1).clamp(max=height - 1)
 
-    pixels = tensor.permute(0, 2, 3, 1).reshape(-1, channels)
+    pixels = rearrange(tensor, "b c h w -> (b h w) c")
     first_row = torch.arange(batch, device=tensor.device)[:, None, None] * height
 
     def read(row: Tensor, column: Tensor) -> Tensor:
@@ -66,4 +67,4 @@ def sample_bilinear(tensor: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
     upper = blend(read(top, left), read(top, right), across)
     lower = blend(read(bottom, left), read(bottom, right), across)
-    return blend(upper, lower, down).view(batch, *x.shape[1:], channels).permute(0, 3, 1, 2)
+    return rearrange(blend(upper, lower, down), "(b h w) c -> b c h w", h=x.shape[1], w=x.shape[2])

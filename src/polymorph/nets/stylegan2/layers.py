@@ -7,6 +7,7 @@ factor, so its gain of √2 is folded into the weights and costs no pass over th
 import math
 
 import torch
+from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -154,9 +155,10 @@ class ToImage(nn.Module):
         self.clamp = clamp
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
-        batch, inputs, height, width = x.shape
         # With so few outputs, a matrix for each image is cheaper than scaling the features.
-        weight = self.style(w)[:, :, None] * (self.weight.T / math.sqrt(inputs))
-        pixels = x.permute(0, 2, 3, 1).reshape(batch, height * width, inputs)
-        y = torch.bmm(pixels, weight.to(x.dtype)).to(w.dtype) + self.bias
-        return _finish(y.view(batch, height, width, -1).permute(0, 3, 1, 2), False, self.clamp)
+        weight = self.style(w)[:, :, None] * (self.weight.T / math.sqrt(x.shape[1]))
+        y = (
+            torch.bmm(rearrange(x, "b c h w -> b (h w) c"), weight.to(x.dtype)).to(w.dtype)
+            + self.bias
+        )
+        return _finish(rearrange(y, "b (h w) c -> b c h w", h=x.shape[2]), False, self.clamp)
