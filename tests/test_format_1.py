@@ -107,6 +107,11 @@ def test_a_refusal_names_the_runs_own_config():
     assert "--config gan-run/config.yaml" in refused("fit", "--config", "tiny", *options)
 
 
+def test_a_changed_preset_is_refused_though_its_setting_is_new():
+    words = ["fit", "--config", "sensorium-run/config.yaml", "--model.spade", "--kimg", "1"]
+    assert "model.spade: False -> True" in refused(*words)
+
+
 def test_a_checkpoint_opens_as_its_model():
     saved, model = map(polymorph.load, (max(Path("gan-run/checkpoints").iterdir()), "gan-run"))
     torch.testing.assert_close(saved.state_dict(), model.state_dict(), rtol=0, atol=0)

@@ -183,7 +183,9 @@ def _continued(plan: Plan, before: Record) -> Plan:
     in_parent_stage = resume and resume.stage == plan.stages[0].name == "parent"
     if in_parent_stage or plan.record.parent_hash:
         del fixed["parent_kimg"]
-    if changed := differences(before.fixed, fixed):
+    # A setting that a later release added had its default.
+    defaults = type(plan.settings.model)().with_role("fixed") | {"module": None}
+    if changed := differences(defaults | before.fixed, fixed):
         raise PolymorphError(
             f"{run.folder} holds a run that differs from this one:{changed}\n"
             f"Undo the change, or choose another --out. {own}"
