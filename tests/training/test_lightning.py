@@ -180,3 +180,15 @@ def test_the_guides_examples_run(pictures):
     assert "val/brightness" in names["trainer"].callback_metrics
     assert names["gan"].domains == names["sensorium"].domains
     assert names["redrawn"].shape == (1, 3, 32, 32)
+
+
+def test_fit_takes_lightnings_own_callbacks(dataset):
+    options = {"data.root": dataset.folder, "parent_kimg": 0, "evaluation.every_kimg": 0.016}
+    settings, best = (
+        polymorph.read_settings(["tiny"], options),
+        ModelCheckpoint(monitor="val/distance"),
+    )
+    settings.trainer |= {"callbacks": [best], "accelerator": "cpu"}
+    fit(settings)
+    kept = polymorph.load(best.best_model_path), polymorph.load("runs/tiny/best.safetensors")
+    torch.testing.assert_close(*(each.state_dict() for each in kept), rtol=0, atol=0)

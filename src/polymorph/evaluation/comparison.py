@@ -98,7 +98,8 @@ def _recipe(run: str) -> str:
     parent = folder / "parent.safetensors"
     earlier = read_header(parent).notes["kimg"] if parent.is_file() else 0
     lengths = (s.parent_kimg, round(header.notes["kimg"] - earlier, 3))
-    trained_on = {k: v for k, v in Record.read(folder).data.items() if k.startswith("data of ")}
+    fixed = Record.read(folder).fixed
+    trained_on = {k: v for k, v in fixed.items() if k.startswith(("data of ", "module")) and v}
     data = (replace(s.data, root=None, workers=0), trained_on)
     return repr((header.gan, header.sensorium, model, data, lengths, bool(s.add_to)))
 

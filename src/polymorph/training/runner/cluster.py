@@ -13,6 +13,7 @@ import torch
 from jsonargparse import ArgumentError, ArgumentParser
 from lightning import Fabric, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.callbacks import Checkpoint
 
 from polymorph.errors import PolymorphError, unknown
 from polymorph.runtime import hardware
@@ -143,7 +144,6 @@ class Cluster:
     def trainer(self, **ours: Any) -> Trainer:
         """The user's callbacks and plugins join ours, and their other options replace ours."""
         options = {
-            "enable_checkpointing": False,
             "enable_model_summary": False,
             "val_check_interval": 1,  # Any step may be followed by validation, but none is yet.
             "limit_val_batches": 0,
@@ -157,6 +157,9 @@ class Cluster:
                 *ours.get(name, ()),
                 *(theirs if isinstance(theirs, list) else [theirs]),
             ]
+        options["enable_checkpointing"] = any(
+            isinstance(c, Checkpoint) for c in options["callbacks"]
+        )
         options["enable_progress_bar"] = False  # Lightning's counts batches; ours counts images.
         try:
             return Trainer(**options)

@@ -68,12 +68,8 @@ def build_module(
 
 class _Training:
     def __init__(self, plan: Plan, cluster: Cluster, module: type[AnyModule] | None) -> None:
-        self.plan, self.settings, self.run, self.module_class = (
-            plan,
-            plan.settings,
-            plan.run,
-            module,
-        )
+        self.plan, self.settings, self.run = plan, plan.settings, plan.run
+        self.module_class = module
         self.cluster, self.world, self.stop = cluster, cluster.world, StopRequest()
         self.evaluator: Evaluator | None = None
 
@@ -84,9 +80,8 @@ class _Training:
             self._republish(first, resume)
             first, resume = first + 1, None
         if first == len(stages):
-            if self.settings.evaluation.every_kimg and not self.world.on_rank_zero(
-                self.run.best.exists
-            ):
+            measured = self.world.on_rank_zero(self.run.best.exists)
+            if self.settings.evaluation.every_kimg and not measured:
                 file = ModelFile.read(self.run.model)  # The run died during its only metrics.
                 file.model.to(self.cluster.device)
                 measure(file, self._evaluator(), self.run)
@@ -97,9 +92,8 @@ class _Training:
             for index in range(first, len(stages)):
                 self._train(index, resume if index == first else None)
             # A signal may have come after the last step, during its save or its metrics.
-            if (
-                number := self.world.all_reduce_max(self.stop.number)[0]
-            ) and self.run.model.exists():
+            (number,) = self.world.all_reduce_max(self.stop.number)
+            if number and self.run.model.exists():
                 raise stopped(number, read_header(self.run.model).notes["kimg"], False)
         log.info(f"Finished. The model is {self.run.model}, and grids are in {self.run.samples}.")
 
@@ -156,13 +150,9 @@ class _Training:
             log.info(f"Continuing from {resume.path}, at {(earlier + images) / 1000:g} kimg.")
         batch = settings.data.batch_size
         module.images_per_pass = self._images_per_pass(module, stage)
+        seed, workers = settings.seed, settings.data.workers
         data = MultiDomainDataModule(
-            module.dataset,
-            None,
-            batch,
-            seed=settings.seed,
-            workers=settings.data.workers,
-            endless=True,
+            module.dataset, batch_size=batch, seed=seed, workers=workers, endless=True
         )
         curves = Curves(self.run.curves)
         saving = Saving(self.plan, stage, curves, self.world, self.stop)
