@@ -98,4 +98,6 @@ class Mine(PolymorphicGANModule):
         return {"dark": 100 * images.mean()}
 
     def build_discriminator(self, domain):
-        return nn.Sequential(nn.Conv2d(3, 4, 4, 2), nn.Softplus(), nn.Conv2d(4, 1, 4, 2))
+        return nn.Sequential(
+            nn.Conv2d(3, 4, 4, 2), nn.Softplus(), nn.Dropout(0.1), nn.Conv2d(4, 1, 4, 2)
+        )

@@ -14,12 +14,14 @@ import torch
 from helpers import ROOT, same_weights, spawn
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
+from torch.utils.data import DataLoader
 
 import polymorph
 from polymorph.errors import StoppedError
 from polymorph.training import (
     Distance,
     DomainAccuracy,
+    EncoderModule,
     MultiDomainDataModule,
     PolymorphicGANModule,
     SensoriumModule,
@@ -182,13 +184,39 @@ def test_the_guides_examples_run(pictures):
     assert names["redrawn"].shape == (1, 3, 32, 32)
 
 
-def test_fit_takes_lightnings_own_callbacks(dataset):
-    options = {"data.root": dataset.folder, "parent_kimg": 0, "evaluation.every_kimg": 0.016}
+def test_fit_takes_lightnings_own_callbacks_for_its_last_stage(dataset):
+    options = {"data.root": dataset.folder, "parent_kimg": 0.012, "evaluation.every_kimg": 0.004}
     settings, best = (
         polymorph.read_settings(["tiny"], options),
         ModelCheckpoint(monitor="val/distance"),
     )
-    settings.trainer |= {"callbacks": [best], "accelerator": "cpu"}
-    fit(settings)
+    settings.trainer |= {"callbacks": [best, EarlyStopping("val/distance", 1e9, 1)], "devices": 1}
+    with pytest.raises(StoppedError, match=r"at 0\.02 kimg"):
+        fit(settings)
     kept = polymorph.load(best.best_model_path), polymorph.load("runs/tiny/best.safetensors")
     torch.testing.assert_close(*(each.state_dict() for each in kept), rtol=0, atol=0)
+
+
+def test_a_subclass_keeps_its_own_arguments_and_predicts(data):
+    class Weighted(PolymorphicGANModule):
+        def __init__(self, data, settings, weight=1.0, **options):
+            super().__init__(data, settings, **options)
+            self.weight = weight
+            self.save_hyperparameters()
+
+    (stock := trainer(max_steps=1)).fit(Weighted(data, TINY.model, weight=3), data)
+    stock.save_checkpoint("x.ckpt")
+    loaded = Weighted.load_from_checkpoint("x.ckpt", lr=0.5)
+    assert (loaded.weight, loaded.settings.lr) == (3, 0.5)
+    (samples,) = trainer().predict(loaded, DataLoader(torch.randn(2, 16), batch_size=2))
+    assert samples.images["bottle"].shape == (2, 3, 32, 32)
+    turned = MultiDomainDataModule(data.dataset, data.domains[::-1])
+    with pytest.raises(polymorph.PolymorphError, match="another order"):
+        trainer(max_steps=2).fit(Weighted(turned, TINY.model), turned, ckpt_path="x.ckpt")
+
+
+@pytest.mark.hub
+def test_a_test_of_encoders_inverts(data, run):
+    settings = polymorph.read_settings(["encoder"], {"model.lpips_weight": 0}).model
+    module = EncoderModule(data, settings, add_to=run, evaluation=TINY.evaluation)
+    assert "test/reconstruction_lpips" in trainer().test(module, verbose=False)[0]

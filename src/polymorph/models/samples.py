@@ -9,7 +9,7 @@ from torch import Tensor
 from polymorph.images import sheets
 
 
-@dataclass(frozen=True)
+@dataclass
 class Samples:
     """The same scenes in every domain: images `(B, C, H, W)`, morph maps `(B, 2, h, w)`, `w`."""
 

@@ -25,8 +25,10 @@ def uniform(rng: torch.Generator, *shape: int) -> torch.Tensor:
 
 
 @contextmanager
-def seeded(*key: int | str) -> Iterator[None]:
-    """Seed the global CPU generator for code that takes no other, and put it back afterwards."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(derive_seed(*key))
+def seeded(*key: int | str, device: torch.device | None = None) -> Iterator[None]:
+    """Seed the global generators for code that takes no other, and put them back afterwards."""
+    gpus = [device.index or 0] if device and device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus):
+        for rng in (torch.default_generator, *(torch.cuda.default_generators[i] for i in gpus)):
+            rng.manual_seed(derive_seed(*key))
         yield

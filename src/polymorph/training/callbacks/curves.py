@@ -66,10 +66,8 @@ class Curves(Callback):
         metrics = {
             k: float(v) for k, v in trainer.callback_metrics.items() if k not in self._losses
         }
-        if metrics and not trainer.sanity_checking:
+        if metrics and trainer.state.fn == "fit" and not trainer.sanity_checking:
             self.record(trainer, pl_module, metrics)
-
-    on_test_end = on_validation_end
 
     def flush(self, trainer: Trainer, module: Any) -> None:
         """Log the means since the last flush, and stop if one is not finite."""

@@ -3,6 +3,7 @@
 from statistics import fmean
 from typing import Any
 
+import torch
 from lightning import Callback, Trainer
 
 from polymorph.config.settings import EvaluationSettings
@@ -33,7 +34,8 @@ class Evaluation(Callback):
             self._log(pl_module, "val", self.measure(pl_module))
 
     def on_test_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        report = testing.measure(pl_module.model_file().model, self.evaluator)
+        with torch.inference_mode(False), torch.no_grad():  # Inverting a picture takes gradients.
+            report = testing.measure(pl_module.model_file().model, self.evaluator)
         self._log(pl_module, "test", report.domains)
 
     def measure(self, module: Any) -> Scores:

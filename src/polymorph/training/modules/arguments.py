@@ -1,6 +1,7 @@
 """What a module was made from, as JSON, so that its checkpoint can make it again."""
 
 import json
+from collections.abc import Set
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -40,14 +41,18 @@ def to_text(
     return json.dumps({"format": FORMAT, **asdict(saved)})
 
 
-def from_text(text: str | None, path: Path, given: dict[str, Any]) -> dict[str, Any]:
-    """A parent comes back with random weights, which the checkpoint's then replace."""
+def from_text(text: str | None, path: Path, given: dict[str, Any], own: Set[str]) -> dict[str, Any]:
+    """A parent comes back with random weights, which the checkpoint's then replace.
+
+    `given` may also change a setting, unless a subclass has its `own` argument of that name.
+    """
     if text is None:
         if "data" not in given:
             raise PolymorphError(f"{path} is from 0.1.0, so give the module's arguments, too.")
         return given
     saved = read_versioned(_Arguments, text, FORMAT, path)
-    settings = kind_of(saved.settings["kind"]).settings(**saved.settings)
+    changed = {name: given.pop(name) for name in given.keys() & saved.settings.keys() - own}
+    settings = kind_of(saved.settings["kind"]).settings(**saved.settings | changed)
     found = {"data": Dataset(*saved.dataset), "settings": settings, "seed": saved.seed}
     for name in ("parent", "add_to"):
         if header := saved.bases.get(name):
@@ -56,3 +61,9 @@ def from_text(text: str | None, path: Path, given: dict[str, Any]) -> dict[str, 
             )
             found[name] = ModelFile(header.build(), nets, header.origin)
     return found | {"evaluation": saved.evaluation} | given
+
+
+def is_plain(value: object) -> bool:
+    if isinstance(value, list | tuple | dict):
+        return all(map(is_plain, value.items() if isinstance(value, dict) else value))
+    return value is None or type(value) in (bool, int, float, str)

@@ -1,11 +1,13 @@
 """What all our LightningModules share: counting in images, randomness, and one way to step."""
 
+import json
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import asdict, dataclass
+from inspect import signature
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -117,7 +119,7 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
 
     @abstractmethod
     def probe(self, images: int) -> None:
-        """The largest forward pass that a step keeps for backward. It must change no state."""
+        """The largest forward pass that a step keeps for backward. It runs in eval mode."""
 
     def finish_average(self) -> None:
         """Bring up to date what `average` holds beside its weights."""
@@ -135,7 +137,11 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
         )
         self.rng, self._losses, self._counted = stream(*key, device=self.device), {}, False
         # Each network chooses its own precision, and backward passes must not be autocast.
-        with torch.autocast(self.device.type, enabled=False):
+        # The global seed is for a subclass's dropout or noise, which then resume exactly too.
+        with (
+            torch.autocast(self.device.type, enabled=False),
+            seeded("step", *key, device=self.device),
+        ):
             self.train_on(list(self.micro_batches(batch)), batch["size"])
         self.steps, self.images = self.steps + 1, self.images + batch["size"]
         kimg = self.settings.average_kimg
@@ -184,8 +190,10 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
         return weighted
 
     def with_extra_losses(self, loss: Tensor, images: Tensor, domain: str, share: float) -> Tensor:
-        for name, value in self.extra_losses(images, domain).items():
-            loss = loss + self.record_loss(name, domain, value.mean(), share)
+        for name, value in (self.extra_losses(images, domain) or {}).items():
+            loss = loss + self.record_loss(
+                name, domain, torch.as_tensor(value, device=self.device).mean(), share
+            )
         return loss
 
     def _log_losses(self, batch_size: int) -> dict[str, Tensor]:
@@ -229,6 +237,7 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
             raise PolymorphError(f"Training runs in 32-true or bf16-mixed, not {precision}.")
         self.in_bf16 = precision == "bf16-mixed"
         if isinstance(data := getattr(self.trainer, "datamodule", None), MultiDomainDataModule):
+            self.average.check_data(data.dataset.size, data.dataset.channels)
             self.dataset = data.dataset.with_domains(self.dataset.domains)
         if isinstance(self.trainer.strategy, DDPStrategy):
             # Each phase leaves the other networks unused. Only this private attribute lets a stock
@@ -237,7 +246,7 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
 
     def configure_callbacks(self) -> list[Callback]:
         wanted: list[Callback] = [Curves()]
-        if self.evaluation or self.trainer.state.fn != "fit":
+        if self.evaluation or self.trainer.state.fn in ("validate", "test"):
             wanted.append(Evaluation(self.evaluation))
         present = self.trainer.callbacks  # type: ignore[attr-defined]
         return [new for new in wanted if not any(isinstance(c, type(new)) for c in present)]
@@ -258,6 +267,9 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
         self.model_file()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        # A subclass's `save_hyperparameters()` would also pickle the data and the settings.
+        saved = checkpoint.get("hyper_parameters", {}).items()
+        checkpoint["hyper_parameters"] = {k: v for k, v in saved if arguments.is_plain(v)}
         base = {"add_to" if self.adds else "parent": self._base_header}
         checkpoint["polymorph"] = {
             "format": FORMAT,
@@ -271,13 +283,20 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.steps, self.images = (checkpoint["polymorph"][name] for name in ("steps", "images"))
-        self._finished_at = self.steps if "model" in checkpoint["polymorph"] else None
+        if header := checkpoint["polymorph"].get("model"):
+            self._finished_at, saved = self.steps, json.loads(header)
+            if (found := (saved["gan"] or saved["sensorium"])["domains"]) != [
+                *self.average.domains
+            ]:
+                raise PolymorphError(
+                    f"The checkpoint has other domains, or another order: {found}."
+                )
         # The rates are today's settings, so that a run which diverged can go on more gently.
         states = zip(
             checkpoint.get("optimizer_states", ()), self.configure_optimizers(), strict=False
         )
-        for saved, fresh in states:
-            for group, now in zip(saved["param_groups"], fresh.param_groups, strict=True):
+        for state, fresh in states:
+            for group, now in zip(state["param_groups"], fresh.param_groups, strict=True):
                 group.update(lr=now["lr"], betas=now["betas"])
 
     @classmethod
@@ -291,7 +310,13 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
         """Needs neither data nor parent. Unlike Lightning's, it imports nothing by the file."""
         checkpoint = read_checkpoint(path := Path(checkpoint_path))
         given.pop("weights_only", None)
-        module = cls(**arguments.from_text(checkpoint["polymorph"].get("arguments"), path, given))
+        own = signature(cls).parameters.keys() - signature(StageModule).parameters.keys()
+        given = {
+            k: v for k, v in checkpoint.get("hyper_parameters", {}).items() if k in own
+        } | given
+        module = cls(
+            **arguments.from_text(checkpoint["polymorph"].get("arguments"), path, given, own)
+        )
         try:
             module.load_state_dict(checkpoint["state_dict"], strict)
         except RuntimeError as error:

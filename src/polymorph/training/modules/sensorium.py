@@ -202,9 +202,7 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
     def probe(self, images: int) -> None:
         self.rng, domain = torch.Generator(self.device), self.dataset.domains[0]
         pixels = self.dataset.train(domain).centred([0] * images).to(self.device)
-        self.eval()  # Spectral norm would take a step.
         self.reconstruct(*self.conditioned(MicroBatch({domain: pixels}, 1), domain), domain)
-        self.train().average.eval()
 
     @torch.no_grad()
     def finish_average(self) -> None:

@@ -13,7 +13,7 @@ import torch
 from jsonargparse import ArgumentError, ArgumentParser
 from lightning import Fabric, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.callbacks import Checkpoint, EarlyStopping
 
 from polymorph.errors import PolymorphError, unknown
 from polymorph.runtime import hardware
@@ -141,12 +141,16 @@ class Cluster:
     def precision(self) -> str:
         return "bf16" if self.options["precision"] == "bf16-mixed" else "fp32"
 
-    def trainer(self, **ours: Any) -> Trainer:
-        """The user's callbacks and plugins join ours, and their other options replace ours."""
+    def trainer(self, last: bool = True, **ours: Any) -> Trainer:
+        """The user's callbacks and plugins join ours, and their other options replace ours.
+
+        Those that watch for the best model join only the `last` stage, whose figures can compete.
+        """
         options = {
             "enable_model_summary": False,
             "val_check_interval": 1,  # Any step may be followed by validation, but none is yet.
             "limit_val_batches": 0,
+            "check_val_every_n_epoch": None,
             "max_epochs": -1,
             **ours,
             **self.options,
@@ -157,6 +161,8 @@ class Cluster:
                 *ours.get(name, ()),
                 *(theirs if isinstance(theirs, list) else [theirs]),
             ]
+        later = () if last else (Checkpoint, EarlyStopping)
+        options["callbacks"] = [c for c in options["callbacks"] if not isinstance(c, later)]
         options["enable_checkpointing"] = any(
             isinstance(c, Checkpoint) for c in options["callbacks"]
         )

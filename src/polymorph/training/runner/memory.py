@@ -39,7 +39,12 @@ def activation_bytes(module: AnyModule) -> int:
             module.probe(images)
         return sum(storage.nbytes() for storage in storages.values())
 
-    return max(1, kept(2) - kept(1))  # The difference leaves out the weights.
+    modes = {net: net.training for net in module.modules()}
+    module.eval()  # Spectral and batch norm would take a step.
+    each = kept(2) - kept(1)  # The difference leaves out the weights.
+    for net, training in modes.items():
+        net.training = training
+    return max(1, each)
 
 
 def _fixed_bytes(module: AnyModule) -> float:

@@ -157,11 +157,12 @@ class _Training:
         curves = Curves(self.run.curves)
         saving = Saving(self.plan, stage, curves, self.world, self.stop)
         callbacks = [curves, Progress(stage.name.capitalize(), stage.images, curves), saving]
+        is_last = stage is self.plan.stages[-1]
         if self.evaluator:
-            is_last = stage is self.plan.stages[-1]
             callbacks.append(Tracking(self.evaluator, self.run if is_last else None))
         logs: dict[str, Any] = {"default_hp_metric": False, "purge_step": earlier + images + 1}
         trainer = self.cluster.trainer(
+            is_last,
             default_root_dir=self.run.folder,
             max_steps=steps - (images - stage.images) // batch,
             callbacks=callbacks,
