@@ -1,10 +1,12 @@
 import pytest
+import timm
 import torch
 import torch_fidelity
+from helpers import noise_picture
 from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
 
 from polymorph import PolymorphError
-from polymorph.images.sheets import to_bytes
+from polymorph.images.sheets import from_bytes, to_bytes, to_pixels
 from polymorph.metrics import alignment, distances, neighbours
 from polymorph.metrics.judges import angle_error
 from polymorph.nets.backbones import inception
@@ -117,3 +119,16 @@ def test_alignment_figures():
     assert alignment.correlation(a, 1 - 2 * a) == pytest.approx(-1)
     assert alignment.mean_iou(torch.tensor([0, 1, 1, 2]), torch.tensor([0, 1, 2, 2])) == 0.5
     assert angle_error(torch.tensor([170.0]), torch.tensor([-170.0])) == 20
+
+
+def test_clip_sees_what_its_own_preprocessing_would_give(monkeypatch):
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda name, **_: create(name, depth=1))
+    network, picture = feature_network("clip", 64), noise_picture(size=(64, 64))
+    theirs = timm.data.create_transform(
+        **timm.data.resolve_model_data_config(network.net) | {"crop_pct": 1}
+    )
+    expected = network.net(theirs(picture)[None])
+    assert (
+        network(from_bytes(to_pixels(picture))[None]) - expected
+    ).norm() < 0.02 * expected.norm()

@@ -49,6 +49,7 @@ DISCRIMINATORS = {
 }
 FEATURES = {
     "inception": "nets.backbones.inception:Inception",
+    "clip": "nets.backbones.clip:CLIPFeatures",
     "dinov2": "nets.backbones.dinov2:DINOv2",
     "resnet18": "nets.backbones.resnet:ResNet18",
     "pixels": "nets.backbones.features:Pixels",
