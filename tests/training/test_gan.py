@@ -1,15 +1,17 @@
 import weakref
 from functools import partialmethod
+from pathlib import Path
 
 import lightning
 import pytest
 import torch
-from helpers import cli, random_gan, shaken, tiny, write_noise
+from helpers import cli, random_gan, refused, same_weights, shaken, tiny, write_noise
 from PIL import Image
 
 import polymorph
 from polymorph import losses
 from polymorph.config.models import GANSettings
+from polymorph.nets.discriminators import pretrained
 from polymorph.runtime.randomness import stream
 from polymorph.training import MultiDomainDataModule, PolymorphicGANModule
 from polymorph.training.modules.augmentation import AdaptiveAugmentation
@@ -211,3 +213,27 @@ def test_a_baseline_refuses_a_morph_map(kind):
     ):
         with pytest.raises(polymorph.PolymorphError, match="no morph maps"):
             draw()
+
+
+@pytest.mark.hub
+def test_the_pretrained_discriminator_joins_any_parent_and_stays_out_of_files(dataset, run):
+    words = ["--config", "pretrained-discriminator", "--parent", run, "--kimg", "0.008"]
+    cli(*tiny(dataset, "whole", *words, "--data.domains", "[house,bottle]"))
+    for kimg in (0.004, 0.008):
+        cli(*tiny(dataset, "run", *words, "--data.domains", "[house,bottle]", "--kimg", kimg))
+    assert same_weights("run", "whole")
+    critic = polymorph.load_discriminators("run")["bottle"]
+    assert critic(dataset.val("bottle").images()).shape == (2, 1)
+    assert sum(weight.numel() for weight in critic.state_dict().values()) < 600_000
+
+
+def test_a_missing_backbone_is_named_before_training(dataset, monkeypatch):
+    def offline(*args, **options):
+        raise OSError("no route")
+
+    pretrained.backbone.cache_clear()
+    monkeypatch.setattr("timm.create_model", offline)
+    assert "needs no download" in refused(
+        *tiny(dataset, "run", "--config", "pretrained-discriminator")
+    )
+    assert not Path("run/checkpoints").exists()

@@ -48,7 +48,7 @@ class GANSettings(ModelSettings):
         channel_base: A level has channel_base / its size channels.
         channel_max: The most channels of any level.
         deviation_group: Images that share one minibatch deviation.
-        discriminator: residual (StyleGAN2's) or patch. By default the parent's, or residual.
+        discriminator: residual, pretrained or patch. By default the parent's, or residual.
         morph: Use MorphNet.
         morph_scale: The morph map is the image's size over this.
         morph_width: Channels of MorphNet.
@@ -60,6 +60,7 @@ class GANSettings(ModelSettings):
         frozen_core_layers: Core convolutions kept as the parent has them, with the constant.
         frozen_discriminator_layers: Discriminator layers kept as the parent's, from fromRGB on.
         core_lr_ratio: The rate of the parent's core, as a share of lr.
+        discriminator_lr: By default lr, and 0.001 for the pretrained discriminator.
         r1_weight: γ of the R1 penalty.
         r1_every: Steps between R1 penalties.
         path_weight: Weight of the path-length penalty.
@@ -94,6 +95,7 @@ class GANSettings(ModelSettings):
     frozen_core_layers: int = setting(3, "fixed", least=0)
     frozen_discriminator_layers: int = setting(3, "fixed", least=0)
     core_lr_ratio: float = setting(0.2, least=0)
+    discriminator_lr: float | None = None
     r1_weight: float = setting(1.0, least=0)
     r1_every: int = 16
     path_weight: float = setting(2.0, least=0)

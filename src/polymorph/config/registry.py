@@ -45,6 +45,7 @@ KINDS = {
 }
 DISCRIMINATORS = {
     "residual": "nets.discriminators.residual:ResidualDiscriminator",
+    "pretrained": "nets.discriminators.pretrained:PretrainedDiscriminator",
     "patch": "nets.discriminators.patch:PatchDiscriminator",
 }
 FEATURES = {

@@ -20,6 +20,8 @@ class Discriminator(nn.Module):
     activation_dtype: torch.dtype | None = None  # None follows the images.
     conditional = False  # It was given `classes`, and takes one as a second argument.
     group = 1  # How many images it sees together.
+    hinge = False  # It learns by the hinge loss, and not the logistic one.
+    lr: float | None = None  # Its own default rate, if its layers are not equalised.
 
     def __init__(self, spec: Any, classes: int = 0) -> None:
         super().__init__()
@@ -29,6 +31,11 @@ class Discriminator(nn.Module):
     def spec_for(cls, widths: tuple[int, ...], channels: int, group: int) -> Any:
         """The spec that suits a generator with these `widths`, from its coarsest level up."""
         raise NotImplementedError
+
+    def logits(self, images: Tensor) -> Tensor:
+        """What training takes: one for each image, or for each of its patches."""
+        logits: Tensor = self(images)
+        return logits
 
     def start_from(self, parent: "Discriminator", frozen: int) -> None:
         self.load_state_dict(parent.state_dict(), strict=False)
@@ -46,8 +53,10 @@ class Discriminators(nn.Module):
         return self.nets[self.domains.index(domain) % len(self.nets)]
 
     def forward(self, images: Tensor, domain: str) -> Tensor:
-        label = [self.domains.index(domain)] if self.conditional else []
-        logits: Tensor = self.of(domain)(images, *label)
+        net = self.of(domain)
+        if isinstance(net, Discriminator) and not self.conditional:
+            return net.logits(images)
+        logits: Tensor = net(images, *([self.domains.index(domain)] if self.conditional else ()))
         return logits
 
     def header(self) -> dict[str, Any] | None:

@@ -47,15 +47,13 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
             old, nets = assembly.generator_of(self.base), self.base.discriminators
             self.domains = tuple(domain for domain in self.domains if domain not in old.domains)
             self.generator = assembly.added_to(settings, self.domains, old)
-            kept = (
-                {d: deepcopy(nets.of(d)).requires_grad_(False) for d in nets.domains}
-                if nets
-                else {}
-            )
+            if nets:
+                kept = {d: deepcopy(nets.of(d)).requires_grad_(False) for d in nets.domains}
         else:
             parent = assembly.generator_of(self.base)
             self.generator = assembly.from_parent(settings, self.domains, parent)
         self.discriminators = self._build_discriminators(kept)
+        self.hinge = getattr(self.discriminators.nets[-1], "hinge", False)
         if self.base and not self.generator.shares_core:  # FreezeD leaves the parent as it is.
             self.discriminators.nets[0].requires_grad_(False)
             self.domains = self.domains[1:]
@@ -88,10 +86,11 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
             nets += map(self.build_discriminator, self.domains[1:])
         own = self.base.own_discriminator if self.base else {}
         for net in nets if own else ():
-            if {k: t.shape for k, t in net.state_dict().items()} == {
-                k: t.shape for k, t in own.items()
-            }:
+            shapes = [{k: t.shape for k, t in each.items()} for each in (net.state_dict(), own)]
+            if shapes[0] == shapes[1]:
                 net.load_state_dict(own)
+        if any(type(old) is not type(nets[0]) for old in kept.values()):
+            kept = {}  # A model file holds one kind, and the old domains' stay in the old file.
         return Discriminators([*kept, *self.domains], [*kept.values(), *nets])
 
     def forward(self, z: Tensor, truncation: float = 1.0) -> Samples:
@@ -123,13 +122,14 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
             self.record_loss("augment", domain, strength)
 
     def generator_losses(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
-        """The non-saturating loss of each domain, from one pass of the core."""
+        """The adversarial loss of each domain, from one pass of the core."""
         for batch in batches:
             scene = self.random_scene(len(batch))
             shared = _Detached(scene)
             for domain in self.domains:
                 fakes = self.generator.draw(shared.scene, domain)
-                loss = losses.non_saturating(self.discriminate(fakes, domain))
+                logits = self.discriminate(fakes, domain)
+                loss = -logits.mean() if self.hinge else losses.non_saturating(logits)
                 loss = self.record_loss("generator", domain, loss, batch.share)
                 if self.settings.colour_weight and domain != self.generator.domains[0]:
                     with torch.no_grad():
@@ -137,9 +137,8 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
                     colour = self.colour(fakes, domain, twins)
                     colour = self.record_loss("colour", domain, colour, batch.share)
                     loss = loss + self.settings.colour_weight * colour
-                yield (
-                    self.with_extra_losses(loss, fakes, domain, batch.share) * self.weights[domain]
-                )
+                loss = self.with_extra_losses(loss, fakes, domain, batch.share)
+                yield loss * self.weights[domain]
             yield from shared.surrogate_loss()
 
     def discriminator_losses(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
@@ -151,7 +150,8 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
             for domain in self.domains:
                 real_logits = self.discriminate(self.reals(batch, domain), domain)
                 self.augment.observe(domain, real_logits, batch.share)
-                loss = losses.logistic(real_logits, self.discriminate(fakes[domain], domain))
+                objective = losses.hinge if self.hinge else losses.logistic
+                loss = objective(real_logits, self.discriminate(fakes[domain], domain))
                 yield self.record_loss("discriminator", domain, loss, batch.share)
 
     def r1_penalties(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
@@ -169,9 +169,8 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
         domain = self.domains[index]
         # A plain mean at first: a running mean from zero would pull a trained parent out of shape.
         rate = max(0.01, 1 / (visits + 1))
-        sizes = [len(batch) // 2 for batch in batches if len(batch) > 1] or [1] * -(
-            -len(batches) // 2
-        )
+        sizes = [len(each) // 2 for each in batches if len(each) > 1]
+        sizes = sizes or [1] * -(-len(batches) // 2)
         mean = torch.zeros_like(self.path_means[index])
         for size in sizes:
             with gradient_penalty(), self._uncompiled():
@@ -221,7 +220,9 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
             {"params": inherited, "lr": g * settings.lr * self.core_lr_ratio},
             {"params": new, "lr": g * settings.lr},
         ]
-        critics = [{"params": self.discriminators.parameters(), "lr": d * settings.lr}]
+        own = getattr(self.discriminators.nets[-1], "lr", None)
+        lr = settings.discriminator_lr or own or settings.lr
+        critics = [{"params": self.discriminators.parameters(), "lr": d * lr}]
         return [self.adam(groups, (0.0, 0.99**g)), self.adam(critics, (0.0, 0.99**d))]
 
     def setup(self, stage: str) -> None:
