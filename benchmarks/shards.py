@@ -1,6 +1,5 @@
 """Time and peak memory of `prepare`, and of reading shards, at two sizes ten times apart."""
 
-import io
 import resource
 import subprocess
 import sys
@@ -19,18 +18,12 @@ from polymorph.data.prepare import prepare
 
 def write_pictures(folder, count, size):
     """Smooth colour with grain, which compresses about as a photograph does."""
-    rng, files = np.random.default_rng(0), []
-    for _ in range(100):
-        smooth = Image.fromarray(rng.integers(240, size=(12, 12, 3), dtype=np.uint8)).resize(
-            (size, size)
-        )
-        files.append(io.BytesIO())
-        Image.fromarray(smooth + rng.integers(16, size=(size, size, 3), dtype=np.uint8)).save(
-            files[-1], "JPEG", quality=95
-        )
+    rng = np.random.default_rng(0)
     folder.mkdir(parents=True)
-    for i in range(count):
-        (folder / f"{i}.jpg").write_bytes(files[i % 100].getvalue())
+    for i in range(count):  # All differ, or the search for near copies would have nothing to do.
+        smooth = Image.fromarray(rng.integers(240, size=(12, 12, 3), dtype=np.uint8))
+        grain = rng.integers(16, size=(size, size, 3), dtype=np.uint8)
+        Image.fromarray(smooth.resize((size, size)) + grain).save(folder / f"{i}.jpg", quality=95)
 
 
 def measure(work, folder, size):
