@@ -11,6 +11,8 @@ from polymorph.metrics import alignment, distances, neighbours
 from polymorph.metrics.judges import angle_error
 from polymorph.nets.backbones import inception
 from polymorph.nets.backbones.features import feature_network
+from polymorph.nets.backbones.hub import timm_model
+from polymorph.nets.backbones.vgg import LPIPS
 
 
 def test_fid_and_kid_equal_torch_fidelitys_on_the_same_weights(monkeypatch, tmp_path):
@@ -82,11 +84,11 @@ def test_lpips_equals_torchmetrics_on_the_same_vgg(monkeypatch):
     monkeypatch.setattr(
         lpips,
         "_get_tv_model_features",
-        lambda *a, **k: inception.timm_model("vgg16.tv_in1k").features,
+        lambda *a, **k: timm_model("vgg16.tv_in1k").features,
     )
     a, b = torch.rand(2, 2, 3, 32, 32) * 2 - 1
     theirs = lpips._NoTrainLpips(net="vgg")(a, b).flatten()
-    torch.testing.assert_close(inception.LPIPS()(a, b), theirs, atol=1e-3, rtol=1e-2)
+    torch.testing.assert_close(LPIPS()(a, b), theirs, atol=1e-3, rtol=1e-2)
 
 
 def test_frechet_distance_of_known_gaussians():
