@@ -9,7 +9,6 @@ from importlib import import_module
 from polymorph import __version__
 from polymorph.errors import PolymorphError, StoppedError, unknown
 from polymorph.runtime.allocator import reuse_memory
-from polymorph.runtime.progress import close_bars, printable, showing_messages
 
 # Each command's module, and its line in the help. The module has `run_<command>(argv)`.
 COMMANDS = {
@@ -44,6 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         reuse_memory()
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
+        from polymorph.runtime.progress import showing_messages  # The help need not wait for tqdm.
+
         if command not in COMMANDS:
             raise unknown("command", command, COMMANDS)
         module = import_module(f"polymorph.cli.{COMMANDS[command][0]}")
@@ -62,6 +63,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _leave(message: str, status: int) -> int:
+    from polymorph.runtime.progress import close_bars, printable
+
     close_bars()
     if os.environ.get("POLYMORPH_LAUNCHER") == str(os.getppid()):
         # Errors are mostly shared, and Lightning kills a parent whose child fails. So give the
