@@ -54,6 +54,7 @@ class Evaluator:
         self.give_up: Callable[[], bool] = lambda: False
         self._reals: dict[str, Observations] = {}
         self._signatures: dict[str, list[bytes]] = {}
+        self._distinct: dict[str, list[int]] = {}
         self.world.on_rank_zero(self._load)
         if self.world.rank > 0:
             self._load()
@@ -152,7 +153,10 @@ class Evaluator:
 
     def distinct(self, pictures: Pictures) -> Observations:
         """`reals` without near copies, which would be each other's nearest neighbours."""
-        kept = list(islice(NearCopies(self.signatures(pictures)).distinct(), neighbours.MOST))
+        if pictures.images_hash not in self._distinct:
+            found = NearCopies(self.signatures(pictures)).distinct()
+            self._distinct[pictures.images_hash] = list(islice(found, neighbours.MOST))
+        kept = self._distinct[pictures.images_hash]
         return {name: rows[kept] for name, rows in self.reals(pictures).items()}
 
     def unseen(self, domain: str) -> Tensor:
