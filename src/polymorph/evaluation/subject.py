@@ -1,5 +1,6 @@
 """What a model was trained on and how it is measured, as far as its run or its file says."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from polymorph.config.presets import PRESETS, read_settings
 from polymorph.config.settings import Settings
 from polymorph.data import builtin
 from polymorph.data.dataset import Dataset
-from polymorph.data.manifest import is_prepared
+from polymorph.data.manifest import Manifest, is_prepared
 from polymorph.data.prepare import RULES, Recipe, prepared
 from polymorph.errors import PolymorphError
 
@@ -42,8 +43,8 @@ def data_of(name: str | Path, root: str | None = None, settings: Settings | None
     record = Record.read(run) if run else None
     recorded = record.data if record and root is None else {}
     if record and root is None and is_prepared(folder := Path(record.dataset)):
-        limits = {d: n for d, n in data.limit.items() if d in Dataset(folder).domains}
-        if not (dataset := Dataset(folder, limits=limits)).differences(recorded):
+        dataset = _limited(folder, data.limit)
+        if not dataset.differences(recorded):
             return dataset
     own = root in (None, data.root)
     root = root or data.root or (header.origin and builtin.PREFIX + header.origin)
@@ -51,8 +52,7 @@ def data_of(name: str | Path, root: str | None = None, settings: Settings | None
         raise PolymorphError(f"{name} does not say where its pictures are. Give --data.root.")
     recipe = _recipe(header, record.data_rules if record and own else RULES)
     folder = prepared(root, recipe, data.domains if own else None)
-    limits = {d: n for d, n in data.limit.items() if d in Dataset(folder).domains}
-    dataset = Dataset(folder, limits=limits)
+    dataset = _limited(folder, data.limit)
     if not own and not (record and not dataset.differences(record.data)):  # They are others.
         dataset = Dataset(folder)
     if changed := dataset.differences(recorded):
@@ -61,6 +61,13 @@ def data_of(name: str | Path, root: str | None = None, settings: Settings | None
             "Give their new place as --data.root, or this one to measure against it all the same."
         )
     return dataset
+
+
+def _limited(folder: Path, limits: Mapping[str, int]) -> Dataset:
+    """A dataset under those of a run's limits that name one of its domains."""
+    manifest = Manifest.read(folder)
+    held = {domain: most for domain, most in limits.items() if domain in manifest.counts}
+    return Dataset(folder, limits=held, manifest=manifest)
 
 
 def _recipe(header: Header, rules: int) -> Recipe:
