@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Literal, TypeVar
 
 from polymorph.errors import PolymorphError
+from polymorph.runtime import limits
 
 T = TypeVar("T")
 
@@ -31,8 +32,7 @@ class Section:
             if not (value > 0 if least is None else value >= least):
                 bound = "above 0" if least is None else f"{least} or more"
                 raise PolymorphError(f"{name} must be {bound}, not {value}.")
-            if value > most:
-                raise PolymorphError(f"{name}: the limit is {most:,}, not {value:,}.")
+            limits.check(name, value, most)
 
     def with_role(self, role: Role) -> dict[str, Any]:
         names = (each.name for each in fields(self) if each.metadata.get("role", "recipe") == role)

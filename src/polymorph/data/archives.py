@@ -138,7 +138,7 @@ def list_files(
 ) -> Listing:
     """What lies at `location`, to be read until `stack` closes. `leave_out` gives a reason."""
     text, path = str(location), Path(location).expanduser()
-    name = _tidy(urlsplit(text).path.rpartition("/")[2] if "://" in text else path.resolve().name)
+    name = _tidy(_shown(text) if "://" in text else path.resolve().name)
     listing = Listing(name if path.is_dir() else re.sub(r"(\.tar)?\.\w+$", "", name))
     if text.startswith("pipe:"):
         raise PolymorphError("pipe: addresses run a shell command, and are not accepted.")
