@@ -50,7 +50,7 @@ def split(
     if val:
         return {"train": train, "val": val}
     held = _hold_out(equals, index)
-    if len(held) < 2 and sum(len(equals[i]) for i in held) < 2:
+    if sum(len(equals[i]) for i in held) < 2:
         log.warning(f"The pictures of {domain} are so alike that the held-out ones have copies.")
         held = _hold_out(equals, None)
     return {
