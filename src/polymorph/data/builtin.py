@@ -1,4 +1,4 @@
-"""Datasets that need no folder: `builtin:shapes`, `builtin:footwear` and `builtin:bags`."""
+"""Datasets that need no folder: `builtin:shapes`, `pets`, `footwear` and `bags`."""
 
 import gzip
 import json
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from polymorph.data import shapes
+from polymorph.data import pets, shapes
 from polymorph.data.archives import Entry
 from polymorph.data.sources import CLASSES, Collection, Source
 from polymorph.errors import PolymorphError, unknown
@@ -29,8 +29,14 @@ def collection(name: str) -> Collection:
         domains = {domain: _shapes(domain) for domain in shapes.DOMAINS}
         classes = Entry(CLASSES, 0, lambda _: json.dumps(shapes.CLASSES).encode())
         return Collection(domains, class_files=[classes], origin=name)
+    if name == "pets":
+        domains = {}
+        for head in pets.heads():
+            entry = _entry(f"{head.species}/{head.name}.png", head.picture)
+            domains.setdefault(head.species, []).append(Source(entry))
+        return Collection(domains, origin=name)
     if name not in _FASHION_LABELS:
-        raise unknown("built-in dataset", name, ["shapes", *_FASHION_LABELS])
+        raise unknown("built-in dataset", name, ["shapes", "pets", *_FASHION_LABELS])
     labels = _FASHION_LABELS[name]
     return Collection({d: _fashion(d, label) for d, label in labels.items()}, origin=name)
 

@@ -48,7 +48,8 @@ class Recipe:
         classes = reading.masks.classes if reading.masks else ()
         conditioner = Conditioner.from_names(self.conditioning, classes, device)
         converter = Converter(self.size, self.crop, conditioner if self.conditioning else None)
-        near = self.rules > 1 and not collection.origin  # Those keep their published splits.
+        published = collection.origin and any(s.split == "val" for s in collection.sources)
+        near = self.rules > 1 and not published
         DatasetWriter(collection, reading, converter, self.channels, near).write(out)
 
 
