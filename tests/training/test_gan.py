@@ -11,7 +11,7 @@ from PIL import Image
 import polymorph
 from polymorph import losses
 from polymorph.config.models import GANSettings
-from polymorph.nets.discriminators import pretrained
+from polymorph.nets.backbones import resnet
 from polymorph.runtime.randomness import stream
 from polymorph.training import MultiDomainDataModule, PolymorphicGANModule
 from polymorph.training.modules.augmentation import AdaptiveAugmentation
@@ -231,7 +231,7 @@ def test_a_missing_backbone_is_named_before_training(dataset, monkeypatch):
     def offline(*args, **options):
         raise OSError("no route")
 
-    pretrained.backbone.cache_clear()
+    resnet._teacher.cache_clear()
     monkeypatch.setattr("timm.create_model", offline)
     assert "needs no download" in refused(
         *tiny(dataset, "run", "--config", "pretrained-discriminator")

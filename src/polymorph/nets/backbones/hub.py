@@ -1,7 +1,8 @@
 """Loading from Hugging Face, and the input that its ImageNet models expect."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
@@ -41,6 +42,21 @@ def timm_model(name: str, instead: str = "", pretrained: bool = True, **options:
 
     with fetching(f"timm/{name}", instead):
         return timm.create_model(name, pretrained=pretrained, **options)
+
+
+def frozen(build: Callable[[bool], nn.Module]) -> Callable[[torch.device], nn.Module]:
+    """Make a network once for each device. `build` is told whether it needs real weights.
+
+    Being no submodule, it stays out of files, train mode and DDP.
+    """
+
+    @cache
+    def on(device: torch.device) -> nn.Module:
+        with torch.random.fork_rng(devices=[]), torch.device("cpu"), torch.inference_mode(False):
+            net = build(device.type != "meta").requires_grad_(False).eval()
+            return net.to(device).to(memory_format=torch.channels_last)
+
+    return on
 
 
 def imagenet_input(images: Tensor, size: int | None = None) -> Tensor:

@@ -1,11 +1,52 @@
-"""ResNet-18."""
+"""ResNet-18, in two trainings: one to learn from, and another to measure with."""
 
-from torch import Tensor
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.fx.experimental.optimization import fuse
+from torch.nn import functional as F
 
 from polymorph.nets.backbones.features import FeatureNetwork
-from polymorph.nets.backbones.hub import imagenet_input, timm_model
+from polymorph.nets.backbones.hub import frozen, imagenet_input, timm_model
 
-RESNET18 = "resnet18.a1_in1k"
+RESNET18, TEACHER = "resnet18.a1_in1k", "resnet18.tv_in1k"
+# The teacher's stem and first three stages: their channels, and their deviation on photographs.
+STAGES = ((64, 0.26), (64, 0.52), (128, 0.35), (256, 0.29))
+MOST_SHIFT = 4
+
+
+@frozen
+def _teacher(pretrained: bool) -> nn.Module:
+    instead = "--model.discriminator residual without a layout core needs no download."
+    net = timm_model(TEACHER, instead, pretrained, features_only=True, out_indices=(0, 1, 2, 3))
+    return fuse(net.eval())
+
+
+def load_teacher() -> None:
+    """So that a missing download shows before training."""
+    _teacher(torch.device("cpu"))
+
+
+def stages(images: Tensor, shift: Sequence[int] = (0, 0)) -> list[Tensor]:
+    """The teacher's stages, and last the pixels, which those overlook. Each varies by about 1.
+
+    The teacher sees the images from `shift`, which is up to `MOST_SHIFT` down and across. A
+    generator that never knows where its strides fall cannot please it with a grid pattern.
+    """
+    size, (top, left) = max(96, min(images.shape[2], 256)), shift
+    larger = F.interpolate(
+        images, size + MOST_SHIFT, mode="bilinear", antialias=images.shape[2] > size
+    )
+    seen = _teacher(images.device)(
+        imagenet_input(larger[..., top : top + size, left : left + size])
+    )
+    return [*(x / deviation for x, (_, deviation) in zip(seen, STAGES, strict=True)), 2 * images]
+
+
+def any_shift() -> list[int]:
+    """From the global generator, which a training step seeds."""
+    return torch.randint(MOST_SHIFT + 1, (2,), device="cpu").tolist()
 
 
 class ResNet18(FeatureNetwork):

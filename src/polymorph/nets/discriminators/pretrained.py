@@ -1,40 +1,26 @@
 """Small heads on a frozen ResNet-18, after Projected GAN (Sauer et al. 2021)."""
 
-from contextlib import nullcontext
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import torch
 from torch import Tensor, nn
 
 from polymorph.config.architecture import check_resolution
-from polymorph.nets.backbones.hub import imagenet_input, timm_model
-from polymorph.nets.backbones.resnet import RESNET18
+from polymorph.nets.backbones import resnet
 from polymorph.nets.discriminators.base import Discriminator
 from polymorph.nets.discriminators.patch import spectral_conv
-
-# ResNet-18's first three stages: their channels, and their standard deviation on photographs.
-STAGES = ((64, 2.5), (128, 2.03), (256, 2.27))
+from polymorph.ops.precision import autocast
 
 
 @dataclass(frozen=True)
 class PretrainedSpec:
     channels: int
     resolution: int
-    width: int = 48
+    widths: tuple[int, int, int, int] = (48, 64, 64, 32)
 
     def __post_init__(self) -> None:
         check_resolution(self.resolution)
-
-
-@cache
-def backbone(device: torch.device) -> nn.Module:
-    """One for all domains. Being no submodule, it stays out of files, train mode and DDP."""
-    instead = "--model.discriminator residual needs no download."
-    with torch.random.fork_rng(devices=[]), torch.device("cpu"), torch.inference_mode(False):
-        stages = {"features_only": True, "out_indices": (1, 2, 3)}
-        net = timm_model(RESNET18, instead, device.type != "meta", **stages)
-        return net.requires_grad_(False).eval().to(device).to(memory_format=torch.channels_last)
 
 
 def _head(channels: int, width: int, halvings: int) -> nn.Sequential:
@@ -61,25 +47,23 @@ class PretrainedDiscriminator(Discriminator):
 
     def __init__(self, spec: PretrainedSpec, classes: int = 0) -> None:
         super().__init__(spec)
-        self.size = max(96, min(spec.resolution, 256))  # At which the backbone sees images.
-        inputs = [*(channels for channels, _ in STAGES), spec.channels]
+        inputs = [*(channels for channels, _ in resnet.STAGES[1:]), spec.channels]
         halvings = (2, 1, 0, 3 if spec.resolution > 32 else 2)
-        self.heads = nn.ModuleList(map(_head, inputs, [spec.width] * 4, halvings))
+        self.heads = nn.ModuleList(map(_head, inputs, spec.widths, halvings))
+        self.to(memory_format=torch.channels_last)
         if torch.get_default_device().type != "meta":
-            backbone(torch.device("cpu"))  # So that a missing download shows before training.
+            resnet.load_teacher()
+
+    def judge(self, stages: Sequence[Tensor]) -> Tensor:
+        """The logits `(B, patches)` of all heads, on `resnet.stages`."""
+        with autocast(stages[0].device, self.activation_dtype):
+            patches = [head(x).flatten(1) for head, x in zip(self.heads, stages[1:], strict=True)]
+        return torch.cat(patches, dim=1).to(stages[-1].dtype)
 
     def logits(self, images: Tensor) -> Tensor:
-        """`(B, patches)`, of all heads."""
-        dtype = self.activation_dtype
-        with (
-            torch.autocast(images.device.type, dtype, cache_enabled=False)
-            if dtype
-            else nullcontext()
-        ):
-            stages = backbone(images.device)(imagenet_input(images, self.size))
-            inputs = [*(x / std for x, (_, std) in zip(stages, STAGES, strict=True)), 2 * images]
-            patches = [head(x).flatten(1) for head, x in zip(self.heads, inputs, strict=True)]
-        return torch.cat(patches, dim=1).to(images.dtype)
+        with autocast(images.device, self.activation_dtype):
+            stages = resnet.stages(images, resnet.any_shift() if self.training else (0, 0))
+        return self.judge(stages)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.logits(images).mean(dim=1, keepdim=True)
