@@ -71,3 +71,10 @@ def test_a_penaltys_gradient_matches_finite_differences(penalty):
         ends.append(value().item())
     expected = sum((gradient * step).sum() for gradient, step in zip(gradients, steps, strict=True))
     assert (ends[0] - ends[1]) / 2 == pytest.approx(expected.item(), rel=1e-3, abs=0)
+
+
+@pytest.mark.parametrize("size", [16, 64])
+def test_bending_ignores_affine_maps_and_is_the_same_at_any_size(size):
+    x = ((torch.arange(size, dtype=torch.float64) + 0.5) / size * 2 - 1).expand(1, 2, size, size)
+    assert losses.bending(0.3 * x + 0.1 * x.mT) == pytest.approx(0, abs=1e-12)
+    assert losses.bending(x.square()) == pytest.approx(0.25)

@@ -32,6 +32,12 @@ def path_lengths(images: Tensor, ws: Tensor, direction: Tensor) -> Tensor:
     return (gradient.square().sum(dim=2).mean(dim=1) + 1e-12).sqrt()
 
 
+def bending(morph: Tensor) -> Tensor:
+    """The squared second derivatives of morph maps `(B, 2, h, h)`, on one scale at any size."""
+    second = (morph.diff(n=2, dim=axis) * (morph.shape[axis] / 4) ** 2 for axis in (2, 3))
+    return torch.stack([each.square().mean() for each in second]).sum()
+
+
 def hinge(real_logits: Tensor, fake_logits: Tensor) -> Tensor:
     """The discriminator's loss of Sensorium's equation 2, as a quantity to minimise."""
     return F.relu(1 - real_logits).mean() + F.relu(1 + fake_logits).mean()

@@ -49,11 +49,15 @@ class CoreSpec:
 
 @dataclass(frozen=True)
 class MorphSpec:
-    """MorphNet (appendix A.2): the map's size in pixels, the layers' width, and η."""
+    """MorphNet (appendix A.2): the map's size in pixels, the layers' width, and η.
+
+    With `velocity` it gives a velocity field, and the map is that field's flow.
+    """
 
     size: int
     width: int
     eta: float
+    velocity: bool = False
 
     def __post_init__(self) -> None:
         if not (1 <= self.size <= RESOLUTIONS[-1] and self.width >= 4 and self.eta > 0):

@@ -34,6 +34,17 @@ def warp(tensor: Tensor, morph: Tensor) -> Tensor:
     return sample_bilinear(tensor, x, y)
 
 
+def integrate(velocity: Tensor, halvings: int = 4) -> Tensor:
+    """The flow of a stationary field `(B, 2, h, w)`, by scaling and squaring (Arsigny et al. 2006).
+
+    Many small steps do not fold where one large step would.
+    """
+    morph: Tensor = velocity / 2**halvings
+    for _ in range(halvings):
+        morph = morph + warp(morph, morph)
+    return morph
+
+
 def warp_labels(labels: Tensor, morph: Tensor) -> Tensor:
     """Move class ids `(B, H, W)`: warp each class's mask, and take the strongest (section 4.3)."""
     classes: Tensor = labels.unique()

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from polymorph.config.architecture import MorphSpec
 from polymorph.nets.stylegan2.layers import Conv
+from polymorph.ops.warp import integrate
 
 
 def positional_encoding(channels: int, size: int, device: torch.device | None = None) -> Tensor:
@@ -47,11 +48,12 @@ class MorphHead(nn.Module):
 
     def __init__(self, spec: MorphSpec) -> None:
         super().__init__()
-        self.eta = spec.eta
+        self.eta, self.velocity = spec.eta, spec.velocity
         self.hidden = Conv(spec.width, spec.width, 3)
         self.offsets = Conv(spec.width, 2, 3, activate=False)
         nn.init.zeros_(self.offsets.weight)  # Training starts from the identity.
 
     def forward(self, merged: Tensor) -> Tensor:
         offsets: Tensor = self.offsets(self.hidden(merged).to(self.offsets.weight.dtype))
-        return offsets.tanh() / self.eta
+        offsets = offsets.tanh() / self.eta
+        return integrate(offsets) if self.velocity else offsets
