@@ -71,6 +71,7 @@ class RendererSpec:
     widths: tuple[int, ...]
     shared: int
     residual: bool
+    chained: bool = False  # Each head also reads the hidden layer of the one before.
 
     def __post_init__(self) -> None:
         if not 0 <= self.shared < len(self.widths):

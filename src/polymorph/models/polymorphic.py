@@ -10,7 +10,6 @@ from polymorph.errors import PolymorphError
 from polymorph.models.generator import Generator, Scene
 from polymorph.nets.polymorphic.morphnet import MergeFeatures, MorphHead
 from polymorph.nets.polymorphic.renderer import Head
-from polymorph.nets.stylegan2.core import level_styles
 from polymorph.ops.warp import warp
 
 
@@ -43,8 +42,10 @@ class PolymorphicGAN(Generator):
             return
         if spec.renderer is None:
             raise PolymorphError("A model with child domains needs a renderer.")
-        levels = zip(spec.core.widths, spec.renderer.widths, strict=True)
-        heads = [Head(inputs, width, spec.core, spec.renderer.residual) for inputs, width in levels]
+        widths, residual = spec.renderer.widths, spec.renderer.residual
+        coarser = (0, *widths[:-1]) if spec.renderer.chained else (0,) * len(widths)
+        levels = zip(spec.core.widths, widths, coarser, strict=True)
+        heads = [Head(inputs, width, spec.core, residual, link) for inputs, width, link in levels]
         if spec.morph:
             self.merge = MergeFeatures(spec.core.widths, spec.morph)
         self.shared_heads.extend(heads[: spec.renderer.shared])
@@ -84,8 +85,11 @@ class PolymorphicGAN(Generator):
         if child is None:
             return self.core.draw(features, scene.ws)
         heads = [*self.shared_heads, *child.heads]
-        levels = zip(heads, features, level_styles(scene.ws), strict=True)
-        image: Tensor = self.core.skip_sum(head(u, w) for head, u, w in levels)
+        shares, hidden = [], None
+        for head, u, w in zip(heads, features, self.core.level_styles(scene.ws), strict=True):
+            share, hidden = head(u, w, hidden)
+            shares.append(share)
+        image: Tensor = self.core.skip_sum(shares)
         return image
 
     def start_from(self, parent: Generator) -> None:

@@ -53,19 +53,33 @@ class Core(nn.Module):
         self.skip_sum = SkipSum()
 
     def forward(self, ws: Tensor, noise: Sequence[Tensor] | None = None) -> list[Tensor]:
-        styles = ws.unbind(dim=1)
+        styles, additions = self.read(ws).unbind(dim=1), self.additions(ws)
         x = self.constant.to(self.activation_dtype).expand(ws.shape[0], -1, -1, -1)
         x = x.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
         features = []
         for i, conv in enumerate(self.convs):
+            if i % 2 == 0 and i // 2 < len(additions):
+                x = x + additions[i // 2]
             x = conv(x, styles[i], None if noise is None else noise[i])
             if i % 2 == 0:
                 features.append(x)
         return features
 
+    def read(self, ws: Tensor) -> Tensor:
+        """What the layers see of their styles."""
+        return ws
+
+    def additions(self, ws: Tensor) -> list[Tensor]:
+        """What joins the first levels' features, before each one's last convolution."""
+        return []
+
+    def level_styles(self, ws: Tensor) -> tuple[Tensor, ...]:
+        """The style that colours each level."""
+        return self.read(ws)[:, 1::2].unbind(dim=1)
+
     def draw(self, features: Iterable[Tensor], ws: Tensor) -> Tensor:
         """The parent's image `(B, C, H, W)`, from the core's own toRGB layers."""
-        levels = zip(self.to_images, features, level_styles(ws), strict=True)
+        levels = zip(self.to_images, features, self.level_styles(ws), strict=True)
         image: Tensor = self.skip_sum(to_image(u, w) for to_image, u, w in levels)
         return image
 
@@ -77,8 +91,3 @@ class Core(nn.Module):
         """Freeze the first convolutions, and with them the constant (section 3.5)."""
         self.constant.requires_grad_(layers == 0)
         cast(nn.Module, self.convs[:layers]).requires_grad_(False)
-
-
-def level_styles(ws: Tensor) -> tuple[Tensor, ...]:
-    """The style that colours each level."""
-    return ws[:, 1::2].unbind(dim=1)
