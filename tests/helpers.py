@@ -98,7 +98,8 @@ def random_gan(domains=DOMAINS, size=32, channels=3, **model):
         for name, weight in gan.named_parameters():
             if name.endswith("weight") and "to_image" in name and "style" not in name:
                 weight.mul_(0.2)  # Keeps the images within [-1, 1].
-    gan.mapping.measure_mean()
+    if not settings.layout:
+        gan.mapping.measure_mean()
     return gan
 
 

@@ -97,7 +97,14 @@ def test_the_python_surface(kind):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"residual_heads": False}, {"kind": "conditional"}, {"kind": "separate"}]
+    "options",
+    [
+        {},
+        {"residual_heads": False},
+        {"kind": "conditional"},
+        {"kind": "separate"},
+        {"velocity": True, "chained_heads": True},
+    ],
 )
 def test_every_weight_gets_a_gradient(options):
     gan = random_gan(**options)

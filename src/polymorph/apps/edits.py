@@ -43,19 +43,24 @@ def find_directions(
     """The top eigenvectors of AᵀA, where A stacks the style weights of `layers` (by default all).
 
     Early layers steer pose and shape, and late ones colour. The strongest direction comes first,
-    and each one's largest component is positive, so the list is the same everywhere.
+    and each one's largest component is positive, so the list is the same everywhere. In a layout
+    core `w` already has a meaning, so they are the principal axes of what the layers read of it.
     """
     chosen = tuple(range(gan.num_ws)) if layers is None else tuple(sorted(set(layers)))
     if not chosen or chosen[0] < 0 or chosen[-1] >= gan.num_ws:
         raise PolymorphError(f"This model's layers are 0 to {gan.num_ws - 1}, not {list(chosen)}.")
     gan = polymorphic(gan, "shared core to find edits in")
-    readers = [conv for i, conv in enumerate(gan.core.convs) if i in chosen]
-    readers += [layer for i, layer in enumerate(gan.core.to_images) if 2 * i + 1 in chosen]
-    weights = torch.cat([reader.get_parameter("style.weight") for reader in readers])
-    a = F.normalize(weights.cpu().double(), dim=1)
+    w = gan.map(normal(stream("edits"), 2000, gan.z_dim)).cpu().double()
+    if gan.spec.core.layout:
+        read = gan.core.read(torch.ones_like(gan.styles(gan.mean_w[None])))[0, list(chosen)]
+        a = (w - w.mean(dim=0)) * read.any(dim=0).cpu()
+    else:
+        readers = [conv for i, conv in enumerate(gan.core.convs) if i in chosen]
+        readers += [layer for i, layer in enumerate(gan.core.to_images) if 2 * i + 1 in chosen]
+        weights = torch.cat([reader.get_parameter("style.weight") for reader in readers])
+        a = F.normalize(weights.cpu().double(), dim=1)
     vectors = torch.linalg.eigh(a.T @ a).eigenvectors.T.flip(0)[:count]
     vectors = vectors * vectors.gather(1, vectors.abs().argmax(dim=1, keepdim=True)).sign()
-    w = gan.map(normal(stream("edits"), 2000, gan.z_dim)).cpu().double()
     steps = vectors * (w @ vectors.T).std(dim=0)[:, None]
     return [Direction(tuple(step.tolist()), chosen) for step in steps]
 

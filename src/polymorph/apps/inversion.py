@@ -48,7 +48,8 @@ def invert(
     """Invert images `(B, C, H, W)` of `domain`, or each in the domain that reconstructs it best.
 
     The search starts at the encoder's answer if the model has one, and else at the mean `w`. By
-    default it then takes 3 steps after an encoder, and 250 without one or in W+.
+    default it then takes 3 steps after an encoder, and 250 without one or in W+. A layout core's
+    encoder needs none.
     """
     if images.shape[1:] != (gan.channels, gan.resolution, gan.resolution):
         raise PolymorphError(
@@ -57,14 +58,22 @@ def invert(
         )
     limits.check("Steps of optimisation", steps or 0, limits.OPTIMISER_STEPS)
     images = images.to(gan.device)
-    domains = [domain] * len(images) if domain else _home_domains(gan, images, encoder)
+    known = None
+    if encoder and gan.spec.core.layout:
+        domains, known = gan.recognise(images, [domain] if domain else gan.domains)
+    else:
+        domains = [domain] * len(images) if domain else _home_domains(gan, images, encoder)
     ws = images.new_empty(len(images), gan.num_ws, gan.w_dim)
     for name in dict.fromkeys(domains):
         chosen = [i for i, each in enumerate(domains) if each == name]
-        usual = POLISHING_STEPS if encoder and name in gan.spec.encoders and space == "w" else STEPS
-        ws[chosen] = _search(
-            gan, images[chosen], name, usual if steps is None else steps, space, encoder
-        )
+        start, usual = None, STEPS
+        if known is not None:
+            start, usual = known[chosen], 0
+        elif encoder and name in gan.spec.encoders:
+            with torch.no_grad():
+                start, usual = gan.encode(images[chosen], name), POLISHING_STEPS
+        length = (usual if space == "w" else STEPS) if steps is None else steps
+        ws[chosen] = _search(gan, images[chosen], name, length, space, start)
     return reconstruct(gan, images, ws, domains)
 
 
@@ -90,19 +99,18 @@ def _home_domains(gan: Generator, images: Tensor, encoder: bool) -> list[str]:
 
 
 def _search(
-    gan: Generator, images: Tensor, domain: str, steps: int, space: Space, encoder: bool
+    gan: Generator, images: Tensor, domain: str, steps: int, space: Space, start: Tensor | None
 ) -> Tensor:
     """Adam on LPIPS. Each image keeps its best latent, so it never ends worse than it began."""
     with torch.no_grad():
-        has_encoder = encoder and domain in gan.spec.encoders
-        w = gan.encode(images, domain) if has_encoder else gan.mean_w.expand(len(images), -1)
+        w = gan.mean_w.expand(len(images), -1) if start is None else start
         if steps == 0:
             return gan.styles(w)
         distance = lpips(gan.device)
         targets = distance.features(images)
     w = (gan.styles(w) if space == "w+" else w).clone().requires_grad_()
     best, least = gan.styles(w.detach()).clone(), images.new_full((len(images),), torch.inf)
-    rate = RATE / 2 if has_encoder else RATE  # An encoder's answer is already near.
+    rate = RATE if start is None else RATE / 2  # An encoder's answer is already near.
     optimizer = torch.optim.Adam([w], rate)
     for step in track(range(steps + 1), f"Inverting in {domain}", steps + 1):
         with torch.set_grad_enabled(step < steps):

@@ -10,7 +10,8 @@ from polymorph.runtime.progress import log
 
 def latent_space(gan: Generator) -> str:
     """Names a model's `w` space. Adding domains or encoders does not change it."""
-    weights = (weight.detach().cpu().numpy().tobytes() for weight in gan.mapping.parameters())
+    learnt = gan.core if gan.spec.core.layout else gan.mapping  # A prior has no weights.
+    weights = (weight.detach().cpu().numpy().tobytes() for weight in learnt.parameters())
     return hashlib.sha256(b"".join(weights)).hexdigest()[:16]
 
 

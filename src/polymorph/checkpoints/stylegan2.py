@@ -10,6 +10,7 @@ from polymorph.errors import PolymorphError
 from polymorph.models.polymorphic import PolymorphicGAN
 from polymorph.nets.discriminators.base import Discriminators
 from polymorph.nets.discriminators.residual import ResidualDiscriminator, ResidualSpec
+from polymorph.nets.stylegan2.mapping import Mapping as MappingNetwork
 
 
 @dataclass
@@ -39,7 +40,7 @@ class StyleGAN2Weights:
         )
         g.setdefault("mapping.mean_w", mapping[-1].new_zeros(core.w_dim))
         model = filled(lambda: PolymorphicGAN(GANSpec("polymorphic", (domain,), core)), g)
-        if "mapping.mean_w" not in self.generator:
+        if "mapping.mean_w" not in self.generator and isinstance(model.mapping, MappingNetwork):
             model.mapping.measure_mean()
         return ModelFile(model, self._discriminators(domain, core) if self.discriminator else None)
 

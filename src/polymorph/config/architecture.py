@@ -7,6 +7,8 @@ from polymorph.errors import PolymorphError
 from polymorph.runtime.files import check_domain_names
 
 RESOLUTIONS = (32, 64, 128, 256, 512, 1024)
+DINOV2_WIDTH = 384
+COLOURED_PLANES = 8  # The planes of a layout whose colours `w` describes.
 
 
 def check_resolution(size: int) -> None:
@@ -21,6 +23,30 @@ def level_widths(resolution: int, channel_base: int, channel_max: int) -> tuple[
 
 
 @dataclass(frozen=True)
+class LayoutSpec:
+    """A layout core's map, the shares of `w` for layout, identity and colours, and its prior."""
+
+    planes: int
+    grid: int
+    ranks: tuple[int, int, int]
+    components: int
+
+    def __post_init__(self) -> None:
+        if not (1 <= self.planes <= 64 and self.grid in (4, 8, 16)):
+            raise PolymorphError("A layout has 1 to 64 planes, on a grid of 4, 8 or 16.")
+        if not (min(self.ranks) >= 1 and sum(self.ranks) <= 1024 and 1 <= self.components <= 256):
+            raise PolymorphError(
+                "A layout core's w has three parts of up to 1,024 numbers in all, "
+                "and its prior 1 to 256 components."
+            )
+
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        """How many numbers describe a picture's layout, identity and colours."""
+        return self.planes * self.grid**2, DINOV2_WIDTH, 3 + 3 * min(self.planes, COLOURED_PLANES)
+
+
+@dataclass(frozen=True)
 class CoreSpec:
     """A StyleGAN2 generator. `widths` run from the 4 px level up, and so fix the resolution."""
 
@@ -30,9 +56,12 @@ class CoreSpec:
     w_dim: int
     mapping_widths: tuple[int, ...]  # Of the hidden layers: the last layer has `w_dim`.
     clamp: float | None = None
+    layout: LayoutSpec | None = None
 
     def __post_init__(self) -> None:
         check_resolution(self.resolution)
+        if self.layout and not self.z_dim - 1 == self.w_dim == sum(self.layout.ranks):
+            raise PolymorphError("The lengths of z and w do not match the layout's.")
         if self.channels not in (1, 3):
             raise PolymorphError(f"Images must have 1 or 3 channels, not {self.channels}.")
         if len(self.mapping_widths) >= 64:
@@ -99,7 +128,8 @@ class GANSpec:
             raise PolymorphError("The morph map is larger than the image.")
         if len(self.encoders) > len(self.domains) or not set(self.encoders) <= set(self.domains):
             raise PolymorphError("The model lists an encoder for a domain that it lacks.")
-        if self.encoders and len(self.encoder_widths) != len(self.core.widths):
+        levels = len(self.core.widths)
+        if self.encoders and not self.core.layout and len(self.encoder_widths) != levels:
             raise PolymorphError("The encoders' levels do not match the core's.")
 
 

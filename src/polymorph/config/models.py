@@ -49,17 +49,26 @@ class GANSettings(ModelSettings):
         channel_max: The most channels of any level.
         deviation_group: Images that share one minibatch deviation.
         discriminator: residual, pretrained or patch. By default the parent's, or residual.
+        layout: A layout core, whose w comes from DINOv2 and not from z_dim, w_dim and a mapping.
+        layout_planes: Planes of its map of where things are.
+        layout_grid: Cells along that map's side: 4, 8 or 16.
+        layout_rank: The numbers of w that give the map.
+        style_rank: The numbers of w that give a picture's identity, and as many its colours.
+        prior_components: Gaussians in the mixture that w is drawn from.
         morph: Use MorphNet.
+        velocity: Make the morph map the flow of a velocity field, which resists folding.
         morph_scale: The morph map is the image's size over this.
         morph_width: Channels of MorphNet.
         eta: η: offsets stay within 1/η, where the image spans 2.
         head_ratio: A head's width, as a share of its level's.
         head_width: One width for all heads, instead of head_ratio.
         residual_heads: Start each head as the parent's toRGB.
+        chained_heads: Let each head read the hidden layer of the coarser one.
         shared_heads: k: how many of the coarsest heads the children share.
         frozen_core_layers: Core convolutions kept as the parent has them, with the constant.
         frozen_discriminator_layers: Discriminator layers kept as the parent's, from fromRGB on.
         core_lr_ratio: The rate of the parent's core, as a share of lr.
+        lr_kimg: After this the generator's rate falls as 1/√kimg. By default it is constant.
         discriminator_lr: By default lr, and 0.001 for the pretrained discriminator.
         r1_weight: γ of the R1 penalty.
         r1_every: Steps between R1 penalties.
@@ -68,6 +77,13 @@ class GANSettings(ModelSettings):
         mixing: Probability of style mixing.
         weight_by_size: Weigh each domain's generator loss by its number of images.
         colour_weight: Weight of the term that makes a child's mean colour follow its twin's.
+        bending_weight: Weight of the term that keeps morph maps smooth.
+        layout_pictures: Pictures per domain that a layout core's encoders are fitted on.
+        redraw_kimg: For so long a layout core learns only by redrawing real pictures.
+        redraw_weight: Weight of that loss.
+        sampled_kimg: By then, sampled_share of a layout core's batch is drawn from the prior.
+        sampled_share: The share that is judged by the discriminator alone.
+        follow_weight: Weight of the term that makes a map move the parent's layout to the child's.
         augment: Adaptive discriminator augmentation, with a strength for each domain.
         augment_target: The mean sign of real logits above which the strength rises.
         augment_max: The highest strength.
@@ -83,18 +99,28 @@ class GANSettings(ModelSettings):
     deviation_group: int = setting(4, "fixed")
     discriminator: str | None = setting(None, "fixed")
 
+    layout: bool = setting(False, "fixed")
+    layout_planes: int = setting(12, "fixed")
+    layout_grid: int = setting(8, "fixed")
+    layout_rank: int = setting(64, "fixed")
+    style_rank: int = setting(16, "fixed")
+    prior_components: int = setting(16, "fixed")
+
     morph: bool = setting(True, "fixed")
+    velocity: bool = setting(False, "fixed")
     morph_scale: int = setting(4, "fixed")
     morph_width: int = setting(128, "fixed")
     eta: float = setting(3.0, "fixed")
     head_ratio: float = setting(0.5, "fixed")
     head_width: int | None = setting(None, "fixed")
     residual_heads: bool = setting(True, "fixed")
+    chained_heads: bool = setting(False, "fixed")
     shared_heads: int = setting(1, "fixed", least=0)
 
     frozen_core_layers: int = setting(3, "fixed", least=0)
     frozen_discriminator_layers: int = setting(3, "fixed", least=0)
     core_lr_ratio: float = setting(0.2, least=0)
+    lr_kimg: float | None = None
     discriminator_lr: float | None = None
     r1_weight: float = setting(1.0, least=0)
     r1_every: int = 16
@@ -103,6 +129,13 @@ class GANSettings(ModelSettings):
     mixing: float = setting(0.9, least=0, most=1)
     weight_by_size: bool = True
     colour_weight: float = setting(0.0, least=0)
+    bending_weight: float = setting(0.0, least=0)
+    layout_pictures: int = setting(768, least=2, most=16_384)
+    redraw_kimg: float = setting(0.8, least=0)
+    redraw_weight: float = setting(2.5, least=0)
+    sampled_kimg: float = 40.0
+    sampled_share: float = setting(0.25, least=0, most=1)
+    follow_weight: float = setting(2.5, least=0)
     augment: bool = True
     augment_target: float = setting(0.6, least=0, most=1)
     augment_max: float = setting(0.8, least=0, most=1)

@@ -4,10 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from polymorph.config.architecture import GANSpec
-from polymorph.models.generator import Generator, Scene
+from polymorph.models.generator import Generator, Scene, build_core, build_mapping
 from polymorph.nets.stylegan2.core import Core
 from polymorph.nets.stylegan2.layers import Dense
-from polymorph.nets.stylegan2.mapping import Mapping
 
 
 class ConditionalGAN(Generator):
@@ -45,12 +44,12 @@ class SeparateGANs(Generator):
     def __init__(self, spec: GANSpec) -> None:
         super().__init__(spec)
         self.w_dim = spec.core.w_dim * len(spec.domains)
-        self.other_mappings = nn.ModuleList(Mapping(spec.core) for _ in spec.domains[1:])
-        self.other_cores = nn.ModuleList(Core(spec.core) for _ in spec.domains[1:])
+        self.other_mappings = nn.ModuleList(build_mapping(spec.core) for _ in spec.domains[1:])
+        self.other_cores = nn.ModuleList(build_core(spec.core) for _ in spec.domains[1:])
 
     @property
     def mean_w(self) -> Tensor:
-        return torch.cat([m.mean_w for m in self.modules() if isinstance(m, Mapping)])
+        return torch.cat([m.get_buffer("mean_w") for m in (self.mapping, *self.other_mappings)])
 
     def _map(self, z: Tensor) -> Tensor:
         return torch.cat([mapping(z) for mapping in (self.mapping, *self.other_mappings)], dim=1)

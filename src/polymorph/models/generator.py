@@ -3,14 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from polymorph.config.architecture import GANSpec
+from polymorph.config.architecture import CoreSpec, GANSpec
 from polymorph.errors import PolymorphError
 from polymorph.models.base import DomainModel
 from polymorph.models.samples import Samples
+from polymorph.nets.backbones import dinov2
+from polymorph.nets.layout.core import LayoutCore
+from polymorph.nets.layout.encoder import LayoutEncoder
+from polymorph.nets.layout.prior import MixturePrior
 from polymorph.nets.polymorphic.encoder import Encoder
 from polymorph.nets.stylegan2.core import Core
 from polymorph.nets.stylegan2.mapping import Mapping
@@ -27,6 +32,14 @@ class Scene:
     merged: Tensor | None = None
 
 
+def build_mapping(spec: CoreSpec) -> Mapping | MixturePrior:
+    return MixturePrior(spec) if spec.layout else Mapping(spec)
+
+
+def build_core(spec: CoreSpec) -> Core:
+    return LayoutCore(spec) if spec.layout else Core(spec)
+
+
 class Generator(DomainModel, ABC):
     """Draws each of its domains from one latent. Images are `(B, C, H, W)` in about [-1, 1]."""
 
@@ -38,10 +51,13 @@ class Generator(DomainModel, ABC):
         super().__init__(spec.domains, core.resolution, core.channels)
         self.spec = spec
         self.z_dim, self.w_dim, self.num_ws = core.z_dim, core.w_dim, core.num_ws
-        self.mapping = Mapping(core)
-        self.core = Core(core)
+        self.mapping = build_mapping(core)
+        self.core = build_core(core)
         self.encoders = nn.ModuleList(
-            Encoder(spec.encoder_widths, core.channels, core.w_dim) for _ in spec.encoders
+            LayoutEncoder(core.layout)
+            if core.layout
+            else Encoder(spec.encoder_widths, core.channels, core.w_dim)
+            for _ in spec.encoders
         )
 
     @abstractmethod
@@ -148,16 +164,30 @@ class Generator(DomainModel, ABC):
             w,
         )
 
-    def encode(self, images: Tensor, domain: str) -> Tensor:
-        """`w` `(B, w_dim)` for a domain's images, from its encoder."""
+    def encoder(self, domain: str) -> nn.Module:
         self.index(domain)
         if domain not in self.spec.encoders:
             raise PolymorphError(
                 f"The model has no encoder for {domain!r}. "
                 "Train one with: polymorph fit --config encoder.yaml --add-to MODEL"
             )
-        offset: Tensor = self.encoders[self.spec.encoders.index(domain)](images)
+        return self.encoders[self.spec.encoders.index(domain)]
+
+    def encode(self, images: Tensor, domain: str) -> Tensor:
+        """`w` `(B, w_dim)` for a domain's images, from its encoder."""
+        if self.spec.core.layout:
+            return self.recognise(images, [domain])[1]
+        offset: Tensor = self.encoder(domain)(images)
         return self.mean_w + offset
+
+    def recognise(self, images: Tensor, among: Sequence[str]) -> tuple[list[str], Tensor]:
+        """With a layout core: the domain that each image looks most like, and its `w` there."""
+        encoders: list[Any] = [self.encoder(domain) for domain in among]
+        patches = dinov2.patches(images, encoders[0].spec.grid)
+        nearest = torch.stack([each.strangeness(patches) for each in encoders]).argmin(dim=0)
+        codes = torch.stack([each(images, patches) for each in encoders])
+        w = codes[nearest, torch.arange(len(images), device=images.device)]
+        return [among[i] for i in nearest.tolist()], w.repeat(1, self.w_dim // w.shape[1])
 
     def inherited_parameters(self) -> Iterator[nn.Parameter]:
         """The weights that come from the parent, and so may learn more slowly."""
@@ -168,3 +198,8 @@ class Generator(DomainModel, ABC):
     def take_core(self, parent: "Generator") -> None:
         self.mapping.load_state_dict(parent.mapping.state_dict())
         self.core.load_state_dict(parent.core.state_dict())
+        # A layout core's encoders describe pictures, and so still hold after it has changed.
+        for domain in self.domains if self.spec.core.layout else ():
+            known = domain in parent.domains
+            state = parent.encoder(domain if known else parent.domains[0]).state_dict()
+            self.encoder(domain).load_state_dict(state | {"fitted": state["fitted"] & known})

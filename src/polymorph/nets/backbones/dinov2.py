@@ -1,11 +1,40 @@
 """DINOv2."""
 
-from torch import Tensor
+from typing import Any
+
+import torch
+from torch import Tensor, nn
 
 from polymorph.nets.backbones.features import FeatureNetwork
-from polymorph.nets.backbones.hub import fetching, imagenet_input, import_transformers
+from polymorph.nets.backbones.hub import (
+    fetching,
+    frozen,
+    imagenet_input,
+    import_transformers,
+    timm_model,
+)
 
 DINOV2 = "facebook/dinov2-small"
+TIMM_DINOV2 = "vit_small_patch14_dinov2.lvd142m"  # The same network, which needs no extra.
+
+
+@frozen
+def _reader(pretrained: bool) -> nn.Module:
+    instead = "Sampling needs no download, and nor does training with --model.layout false."
+    return timm_model(TIMM_DINOV2, instead, pretrained, dynamic_img_size=True)
+
+
+def load_reader() -> None:
+    """So that a missing download shows before training."""
+    _reader(torch.device("cpu"))
+
+
+@torch.no_grad()
+def patches(images: Tensor, grid: int) -> Tensor:
+    """What it sees in each cell of a grid, row by row: `(B, grid², 384)`."""
+    net: Any = _reader(images.device)
+    tokens: Tensor = net.forward_features(imagenet_input(images, 14 * grid))
+    return tokens[:, net.num_prefix_tokens :]
 
 
 class DINOv2(FeatureNetwork):

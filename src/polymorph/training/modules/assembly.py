@@ -3,7 +3,14 @@
 from dataclasses import replace
 
 from polymorph.checkpoints.model_file import ModelFile, build_generator
-from polymorph.config.architecture import CoreSpec, GANSpec, MorphSpec, RendererSpec, level_widths
+from polymorph.config.architecture import (
+    CoreSpec,
+    GANSpec,
+    LayoutSpec,
+    MorphSpec,
+    RendererSpec,
+    level_widths,
+)
 from polymorph.config.models import GANSettings
 from polymorph.errors import PolymorphError
 from polymorph.models.generator import Generator
@@ -19,20 +26,30 @@ def gan_spec(
     core: CoreSpec | None = None,
 ) -> GANSpec:
     """The architecture that the settings describe. A parent's own `core` wins."""
-    core = core or CoreSpec(
-        level_widths(size, settings.channel_base, settings.channel_max),
-        channels,
-        settings.z_dim,
-        settings.w_dim,
-        (settings.w_dim,) * (settings.mapping_layers - 1),
-    )
-    spec = GANSpec(settings.kind if len(domains) > 1 else "polymorphic", domains, core)
+    core = core or _core_spec(settings, size, channels)
+    kind = settings.kind if len(domains) > 1 else "polymorphic"
+    spec = GANSpec(kind, domains, core, encoders=domains if core.layout else ())
     if spec.kind != "polymorphic" or len(domains) == 1:
         return spec
     heads = (settings.head_width or max(1, int(c * settings.head_ratio)) for c in core.widths)
-    renderer = RendererSpec(tuple(heads), settings.shared_heads, settings.residual_heads)
-    morph = MorphSpec(max(4, size // settings.morph_scale), settings.morph_width, settings.eta)
+    renderer = RendererSpec(
+        tuple(heads), settings.shared_heads, settings.residual_heads, settings.chained_heads
+    )
+    cells = max(4, size // settings.morph_scale)
+    morph = MorphSpec(cells, settings.morph_width, settings.eta, settings.velocity)
     return replace(spec, morph=morph if settings.morph else None, renderer=renderer)
+
+
+def _core_spec(settings: GANSettings, size: int, channels: int) -> CoreSpec:
+    widths = level_widths(size, settings.channel_base, settings.channel_max)
+    if not settings.layout:
+        hidden = (settings.w_dim,) * (settings.mapping_layers - 1)
+        return CoreSpec(widths, channels, settings.z_dim, settings.w_dim, hidden)
+    ranks = (settings.layout_rank, settings.style_rank, settings.style_rank)
+    layout = LayoutSpec(
+        settings.layout_planes, settings.layout_grid, ranks, settings.prior_components
+    )
+    return CoreSpec(widths, channels, sum(ranks) + 1, sum(ranks), (), layout=layout)
 
 
 def generator_of(file: ModelFile) -> Generator:
@@ -68,14 +85,13 @@ def from_parent(settings: GANSettings, domains: tuple[str, ...], parent: Generat
 
 def added_to(settings: GANSettings, new: tuple[str, ...], old: Generator) -> Generator:
     """New domains on a frozen model, so that every old one stays the same bit for bit."""
-    old, layout = polymorphic(old, "morph maps to add a domain with"), old.spec
+    old, parts = polymorphic(old, "morph maps to add a domain with"), old.spec
     if not new:
         raise PolymorphError("The model already has the data's domains, so nothing is new.")
-    if layout.renderer is None:
-        layout = gan_spec(settings, old.domains + new, old.resolution, old.channels, layout.core)
-    generator = PolymorphicGAN(
-        replace(old.spec, domains=old.domains + new, morph=layout.morph, renderer=layout.renderer)
-    )
+    if parts.renderer is None:
+        parts = gan_spec(settings, old.domains + new, old.resolution, old.channels, parts.core)
+    spec = replace(old.spec, domains=old.domains + new, morph=parts.morph, renderer=parts.renderer)
+    generator = PolymorphicGAN(replace(spec, encoders=spec.domains) if spec.core.layout else spec)
     for branch in generator.branches if old.branches else ():
         assert isinstance(branch, Child)
         branch.start_like(old.branches[0])

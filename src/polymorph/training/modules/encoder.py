@@ -96,6 +96,8 @@ def _with_encoders(old: Generator, domains: Sequence[str], width: int) -> Genera
     """A frozen copy of `old`, in which the encoders of `domains` learn, new or as they were."""
     if not old.shares_core:
         raise PolymorphError("A separate baseline has no shared latent to encode into.")
+    if old.spec.core.layout:
+        raise PolymorphError("A model with a layout core has its encoders already.")
     levels = range(len(old.spec.core.widths))
     widths = old.spec.encoder_widths or tuple(width << min(3, i) for i in reversed(levels))
     encoders = tuple(dict.fromkeys([*old.spec.encoders, *domains]))

@@ -1,0 +1,1 @@
+"""A core that is told where things are, and the codes and prior that tell it."""
