@@ -16,6 +16,7 @@ from polymorph.config.models import GANSettings
 from polymorph.config.registry import DISCRIMINATORS, lookup
 from polymorph.models.generator import Generator, Scene
 from polymorph.models.samples import Samples
+from polymorph.nets.backbones import dinov2, resnet
 from polymorph.nets.discriminators.base import Discriminator, Discriminators
 from polymorph.nets.stylegan2.core import Core
 from polymorph.nets.stylegan2.mapping import Mapping as MappingNetwork
@@ -25,8 +26,10 @@ from polymorph.training.modules import assembly
 from polymorph.training.modules.augmentation import AdaptiveAugmentation
 from polymorph.training.modules.base import MicroBatch, StageModule
 from polymorph.training.modules.colour import ColourConsistency, some_of
+from polymorph.training.modules.redrawing import Redrawing
 
 GENERATOR, DISCRIMINATOR = 0, 1
+WARM_UP_STEPS = 20
 
 
 class PolymorphicGANModule(StageModule[GANSettings, Generator]):
@@ -64,6 +67,9 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
         self.weights = {d: n / max(counts.values()) if by_size else 1.0 for d, n in counts.items()}
         self.augment = AdaptiveAugmentation(counts, settings)
         self.register_buffer("path_means", torch.zeros(len(self.domains)))
+        if self.generator.spec.core.layout:
+            dinov2.load_reader()
+            resnet.load_teacher()
 
     def build_discriminator(self, domain: str) -> nn.Module:
         """Any module from images to logits. Ours starts as the parent's, if that has one."""
@@ -109,12 +115,24 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
         }
         return ColourConsistency(examples)
 
+    @cached_property
+    def redrawing(self) -> Redrawing | None:
+        return Redrawing(self) if self.generator.spec.core.layout else None
+
     def train_on(self, batches: Sequence[MicroBatch], batch_size: int) -> None:
-        settings = self.settings
-        self.step_optimizer(GENERATOR, self.generator_losses(batches))
+        settings, objective = self.settings, self.redrawing or self
+        if settings.lr_kimg:
+            falling = max(1, self.images / (1000 * settings.lr_kimg)) ** -0.5
+            factor = min((self.steps + 1) / WARM_UP_STEPS, falling)
+            groups = self.trainer.optimizers[GENERATOR].param_groups
+            for group, rate in zip(groups, self._rates, strict=True):
+                group["lr"] = rate * factor
+        if self.redrawing:
+            self.redrawing.keep_up()
+        self.step_optimizer(GENERATOR, objective.generator_losses(batches))
         if settings.path_weight and self.steps % settings.path_every == 0:
             self.step_optimizer(GENERATOR, self.path_length_penalties(batches))
-        self.step_optimizer(DISCRIMINATOR, self.discriminator_losses(batches))
+        self.step_optimizer(DISCRIMINATOR, objective.discriminator_losses(batches))
         if settings.r1_weight and self.steps % settings.r1_every == 0:
             self.step_optimizer(DISCRIMINATOR, self.r1_penalties(batches))
 
@@ -127,17 +145,9 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
             scene = self.random_scene(len(batch))
             shared = _Detached(scene)
             for domain in self.domains:
-                fakes = self.generator.draw(shared.scene, domain)
-                logits = self.discriminate(fakes, domain)
-                loss = -logits.mean() if self.hinge else losses.non_saturating(logits)
-                loss = self.record_loss("generator", domain, loss, batch.share)
-                if self.settings.colour_weight and domain != self.generator.domains[0]:
-                    with torch.no_grad():
-                        twins = self.generator.draw(scene, self.generator.domains[0])
-                    colour = self.colour(fakes, domain, twins)
-                    colour = self.record_loss("colour", domain, colour, batch.share)
-                    loss = loss + self.settings.colour_weight * colour
-                loss = self.with_extra_losses(loss, fakes, domain, batch.share)
+                fakes, morph = self.draw(shared.scene, domain)
+                loss = self.fooling(self.discriminate(fakes, domain), domain, batch.share)
+                loss = self.with_other_terms(loss, scene, fakes, morph, domain, batch.share)
                 yield loss * self.weights[domain]
             yield from shared.surrogate_loss()
 
@@ -149,10 +159,45 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
                 del scene
             for domain in self.domains:
                 real_logits = self.discriminate(self.reals(batch, domain), domain)
-                self.augment.observe(domain, real_logits, batch.share)
-                objective = losses.hinge if self.hinge else losses.logistic
-                loss = objective(real_logits, self.discriminate(fakes[domain], domain))
-                yield self.record_loss("discriminator", domain, loss, batch.share)
+                fake_logits = self.discriminate(fakes[domain], domain)
+                yield self.telling_apart(real_logits, fake_logits, domain, batch.share)
+
+    def draw(self, scene: Scene, domain: str) -> tuple[Tensor, Tensor | None]:
+        """A domain's fakes, and its morph maps if it has any."""
+        morphed = self.generator.spec.morph and domain != self.generator.domains[0]
+        morph = self.generator.morph(scene, domain) if morphed else None
+        return self.generator.draw(scene, domain, morph), morph
+
+    def fooling(self, fake_logits: Tensor, domain: str, share: float) -> Tensor:
+        loss = -fake_logits.mean() if self.hinge else losses.non_saturating(fake_logits)
+        return self.record_loss("generator", domain, loss, share)
+
+    def telling_apart(self, reals: Tensor, fakes: Tensor, domain: str, share: float) -> Tensor:
+        """The discriminator's loss on its logits."""
+        self.augment.observe(domain, reals, share)
+        loss = (losses.hinge if self.hinge else losses.logistic)(reals, fakes)
+        return self.record_loss("discriminator", domain, loss, share)
+
+    def with_other_terms(
+        self,
+        loss: Tensor,
+        scene: Scene,
+        fakes: Tensor,
+        morph: Tensor | None,
+        domain: str,
+        share: float,
+    ) -> Tensor:
+        """Add a child's colour and bending terms, and a subclass's own."""
+        settings, parent = self.settings, self.generator.domains[0]
+        if settings.colour_weight and domain != parent:
+            with torch.no_grad():
+                twins = self.generator.draw(scene, parent)
+            colour = self.record_loss("colour", domain, self.colour(fakes, domain, twins), share)
+            loss = loss + settings.colour_weight * colour
+        if settings.bending_weight and morph is not None:
+            bending = self.record_loss("bending", domain, losses.bending(morph), share)
+            loss = loss + settings.bending_weight * bending
+        return self.with_extra_losses(loss, fakes, domain, share)
 
     def r1_penalties(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
         for batch in batches:
@@ -223,7 +268,10 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
         own = getattr(self.discriminators.nets[-1], "lr", None)
         lr = settings.discriminator_lr or own or settings.lr
         critics = [{"params": self.discriminators.parameters(), "lr": d * lr}]
-        return [self.adam(groups, (0.0, 0.99**g)), self.adam(critics, (0.0, 0.99**d))]
+        momentum = 0.5 if self.generator.spec.core.layout else 0.0  # Redrawing is no game.
+        optimizer = self.adam(groups, (momentum, 0.99**g))
+        self._rates = [group["lr"] for group in optimizer.param_groups]
+        return [optimizer, self.adam(critics, (0.0, 0.99**d))]
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
