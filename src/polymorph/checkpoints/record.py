@@ -21,6 +21,9 @@ class Record:
     parent_hash: str | None = None
     images_per_pass: dict[str, int] = field(default_factory=dict)  # On a CPU, by stage and batch.
     data_rules: int = 1  # By which plain pictures were prepared, and are again.
+    minutes: float = 0  # The wall time that `--minutes` has turned into lengths.
+    minutes_spent: float = 0
+    kimg: float | None = None  # The last stage's length. The parent's is fixed.
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
 
     @property

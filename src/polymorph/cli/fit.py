@@ -1,6 +1,7 @@
 """`polymorph fit` and `polymorph bench`, which take every setting as an option."""
 
 import argparse
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -31,10 +32,11 @@ def _read(parser: Parser, argv: Sequence[str]) -> tuple[Settings, argparse.Names
 
 
 def run_fit(argv: Sequence[str]) -> None:
+    started = time.monotonic()  # Loading torch counts towards --minutes.
     if read := _read(Parser("fit"), argv):
         from polymorph.training import fit
 
-        fit(read[0])
+        fit(read[0], started=started)
 
 
 def run_bench(argv: Sequence[str]) -> None:

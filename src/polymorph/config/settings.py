@@ -83,6 +83,7 @@ class Settings(Section):
         add_to: A model to add the data's new domains, or encoders, to. Its own stay as they are.
         kimg: Length of the aligned stage.
         parent_kimg: Length of the parent's stage, which runs when there is no parent.
+        minutes: End within this wall time, preparing included. The lengths then only compare.
         seed: Decides the first weights, the order of the data and all noise.
         checkpoint_kimg: Interval of checkpoints and sample grids.
         checkpoint_minutes: Checkpoints are also written this often.
@@ -99,6 +100,7 @@ class Settings(Section):
     add_to: str | None = None
     kimg: float = setting(2000.0, least=0)
     parent_kimg: float = setting(10_000.0, least=0)
+    minutes: float | None = None
     seed: int = setting(0, least=-math.inf, most=2**64)
     checkpoint_kimg: float = 50.0
     checkpoint_minutes: float = 10.0

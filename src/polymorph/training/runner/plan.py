@@ -8,6 +8,7 @@ from typing import Any
 from polymorph.checkpoints.foreign import read_any
 from polymorph.checkpoints.model_file import ModelFile, read_header
 from polymorph.checkpoints.record import Record
+from polymorph.config.models import GANSettings
 from polymorph.config.presets import read_settings
 from polymorph.config.registry import kind_of
 from polymorph.config.settings import Settings
@@ -23,11 +24,11 @@ from polymorph.training.modules.assembly import generator_of
 from polymorph.training.runner.run import Checkpoint, Run, differences
 
 
-@dataclass(frozen=True)
+@dataclass
 class Stage:
     name: str
     domains: tuple[str, ...]
-    images: int  # Its length.
+    images: int  # Its length, which a `Clock` moves.
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ def make_plan(settings: Settings, run: Run, module: str | None) -> Plan:
         settings = replace(settings, evaluation=evaluation)
     resume, before = run.newest_checkpoint(), run.read_record()
     before = before if resume or run.model.exists() else None
+    if before and before.minutes:
+        settings = _as_timed(settings, before, resume)
     rules = before.data_rules if before else RULES
     dataset = _dataset(settings, base, rules, _first_copy(settings, run, before))
     cache.note_user(dataset.folder, run.folder)
@@ -72,9 +75,23 @@ def make_plan(settings: Settings, run: Run, module: str | None) -> Plan:
         str(dataset.folder.resolve()),
         sha256(base.model.file) if base and base.model.file else None,
         data_rules=rules,
+        kimg=settings.kimg,
     )
     plan = Plan(settings, run, base, dataset, stages_of(settings, dataset), record, resume)
     return _continued(plan, before) if before else plan
+
+
+def _as_timed(settings: Settings, before: Record, resume: Checkpoint | None) -> Settings:
+    """The settings with what the clock chose. Only more minutes, or a --kimg alone, change that."""
+    if "model.layout_pictures" in before.recipe and isinstance(settings.model, GANSettings):
+        chosen = before.recipe["model.layout_pictures"]
+        settings = replace(settings, model=replace(settings.model, layout_pictures=chosen))
+    if settings.minutes or not (resume and resume.stage == "parent"):
+        settings = replace(settings, parent_kimg=before.fixed["parent_kimg"])
+    if settings.minutes:
+        more = settings.minutes if settings.minutes > before.minutes else None
+        settings = replace(settings, kimg=before.kimg or 0, minutes=more)
+    return settings
 
 
 def _first_copy(settings: Settings, run: Run, before: Record | None) -> Path | None:
@@ -191,13 +208,15 @@ def _continued(plan: Plan, before: Record) -> Plan:
             f"Undo the change, or choose another --out. {own}"
         )
 
+    if plan.settings.minutes and resume and resume.stage == last.name:
+        last.images = max(last.images, resume.images + 1)
     if resume:
         finished = resume.stage == last.name and resume.images >= last.images
         finished = finished or resume.stage not in [stage.name for stage in plan.stages]
     else:
         notes = read_header(run.model).notes
         finished = notes.get("kimg", 0) * 1000 >= sum(stage.images for stage in plan.stages) - 0.5
-        if not finished:
+        if plan.settings.minutes or not finished:
             raise PolymorphError(
                 f"{run.folder} holds a model, but no checkpoint to continue from. "
                 f"Choose another --out; {run.model} can be its --parent."
@@ -206,7 +225,7 @@ def _continued(plan: Plan, before: Record) -> Plan:
     if changed and finished:
         raise PolymorphError(
             f"{run.folder} holds a finished run with other settings:{changed}\n"
-            f"Choose another --out, or extend it with a larger --kimg. {own}"
+            f"Choose another --out, or extend it with more --kimg or --minutes. {own}"
         )
     if changed:
         log.warning(f"Continuing with changed settings:{changed}")
@@ -217,6 +236,8 @@ def _continued(plan: Plan, before: Record) -> Plan:
         id=before.id,
         parent_hash=before.parent_hash,
         images_per_pass=before.images_per_pass,
+        minutes=before.minutes,
+        minutes_spent=before.minutes_spent if plan.settings.minutes else before.minutes,
     )
     ahead = bool(resume and resume.stage not in [stage.name for stage in plan.stages])
     return replace(plan, record=record, finished=finished and (resume is None or ahead))

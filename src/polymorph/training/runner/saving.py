@@ -1,6 +1,8 @@
 """Writing a run's checkpoints, models and pictures."""
 
+import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,8 @@ from polymorph.runtime.files import replacing
 from polymorph.training.callbacks.curves import Curves, DivergedError
 from polymorph.training.runner.plan import Plan, Stage
 from polymorph.training.runner.signals import StopRequest, stopped
+
+FIRST_PREVIEW = 8  # Seconds.
 
 
 def is_due(trainer: Trainer, images: int, batch: Any, every_kimg: float) -> bool:
@@ -52,13 +56,23 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
 
 class Saving(Callback):
-    """Writes a checkpoint, the model and pictures: at intervals, at the end, and on a signal."""
+    """Writes a checkpoint, the model and pictures: at intervals, at the end, and on a signal.
+
+    A timed run also saves a few seconds in, and then at intervals that double. `record` goes first.
+    """
 
     def __init__(
-        self, plan: Plan, stage: Stage, curves: Curves, world: World, stop: StopRequest
+        self,
+        plan: Plan,
+        stage: Stage,
+        curves: Curves,
+        world: World,
+        stop: StopRequest,
+        record: Callable[[], None],
     ) -> None:
         self.settings, self.run, self.stage = plan.settings, plan.run, stage
         self.curves, self.world, self.stop, self.io = curves, world, stop, AtomicCheckpointIO()
+        self.record, self.seconds = record, FIRST_PREVIEW if plan.settings.minutes else math.inf
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         self.stop.listen()
@@ -67,13 +81,16 @@ class Saving(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        overdue = time.monotonic() - self._saved_at > 60 * self.settings.checkpoint_minutes
+        usual = 60 * self.settings.checkpoint_minutes
+        overdue = time.monotonic() - self._saved_at > min(self.seconds, usual)
         signal_number, is_overdue = self.world.all_reduce_max(self.stop.number, overdue)
         # Metrics can take minutes, in which a scheduler would not wait for a save.
         intervals = (self.settings.checkpoint_kimg, self.settings.evaluation.every_kimg)
         scheduled = any(is_due(trainer, pl_module.images, batch, every) for every in intervals)
         if scheduled or is_overdue or signal_number:
-            self._save(trainer, pl_module, with_pictures=scheduled)
+            preview = bool(is_overdue and self.seconds < usual)
+            self.seconds *= 1 + preview
+            self._save(trainer, pl_module, with_pictures=scheduled or preview)
         if signal_number:
             raise stopped(signal_number, pl_module.kimg, trainer.is_global_zero)
 
@@ -86,6 +103,7 @@ class Saving(Callback):
         self.curves.flush(trainer, module)
         if not torch.stack([weight.isfinite().all() for weight in module.parameters()]).all():
             raise DivergedError("a weight", module.kimg)
+        self.record()
         trainer.save_checkpoint(run.checkpoint_path(self.stage.name, module.steps), False)
 
         def write() -> None:

@@ -1,7 +1,9 @@
 """`fit`: from settings to a trained model, stage by stage, from wherever the run stands."""
 
 import os
+import time
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +11,13 @@ from lightning.pytorch.loggers import TensorBoardLogger
 
 from polymorph.checkpoints.checkpoint import read_checkpoint
 from polymorph.checkpoints.model_file import ModelFile, read_header
+from polymorph.config.models import GANSettings
 from polymorph.config.registry import kind_of, resolve
 from polymorph.config.settings import Settings
 from polymorph.data.dataset import Dataset
 from polymorph.errors import PolymorphError, StoppedError
 from polymorph.evaluation.evaluator import Evaluator
+from polymorph.models.generator import Generator
 from polymorph.nets.discriminators.base import Discriminator
 from polymorph.nets.discriminators.residual import deviation_group
 from polymorph.runtime import hardware
@@ -23,6 +27,7 @@ from polymorph.training.callbacks.progress import Progress
 from polymorph.training.datamodule import MultiDomainDataModule
 from polymorph.training.modules.base import AnyModule
 from polymorph.training.runner import memory
+from polymorph.training.runner.clock import Clock
 from polymorph.training.runner.cluster import Cluster, quiet_lightning
 from polymorph.training.runner.plan import Plan, Stage, make_plan
 from polymorph.training.runner.run import Checkpoint, Run
@@ -33,11 +38,16 @@ from polymorph.training.runner.tracking import LIGHTER_METRICS, Tracking, measur
 _NARROWER = "a smaller --data.size or --model.channel_base"
 
 
-def fit(settings: Settings, module: type[AnyModule] | None = None) -> Path:
+def fit(
+    settings: Settings, module: type[AnyModule] | None = None, *, started: float | None = None
+) -> Path:
     """Train, or continue, the run in `settings.out`, and return its model file.
 
     `module` is your own subclass of the kind's module, which then trains every stage.
+    `settings.minutes` count from `started`, by `time.monotonic`, or else from now.
     """
+    started = started or time.monotonic()
+    settings = replace(settings, model=replace(settings.model))  # A clock may change this copy.
     if settings.out is None:
         raise PolymorphError("The run needs a folder. Give --out, or a --config to name it after.")
     run, name = Run(settings.out), module.__qualname__ if module else None
@@ -51,7 +61,8 @@ def fit(settings: Settings, module: type[AnyModule] | None = None) -> Path:
         if "WANDB_RUN_ID" not in os.environ:  # So that W&B continues one run over restarts.
             os.environ["WANDB_RUN_ID"] = plan.record.id
             stack.callback(os.environ.pop, "WANDB_RUN_ID")
-        _Training(plan, cluster, module).go()
+        clock = Clock(plan, cluster.world, started) if plan.settings.minutes else None
+        _Training(plan, cluster, module, clock).go()
     return run.model
 
 
@@ -67,9 +78,11 @@ def build_module(
 
 
 class _Training:
-    def __init__(self, plan: Plan, cluster: Cluster, module: type[AnyModule] | None) -> None:
+    def __init__(
+        self, plan: Plan, cluster: Cluster, module: type[AnyModule] | None, clock: Clock | None
+    ) -> None:
         self.plan, self.settings, self.run = plan, plan.settings, plan.run
-        self.module_class = module
+        self.module_class, self.clock = module, clock
         self.cluster, self.world, self.stop = cluster, cluster.world, StopRequest()
         self.evaluator: Evaluator | None = None
 
@@ -85,7 +98,7 @@ class _Training:
                 file = ModelFile.read(self.run.model)  # The run died during its only metrics.
                 file.model.to(self.cluster.device)
                 measure(file, self._evaluator(), self.run)
-            log.info(f"{self.run.folder} is already finished. A larger --kimg extends it.")
+            log.info(f"{self.run.folder} is already finished. More --kimg or --minutes extend it.")
             return
         self._check_ahead()
         with self.stop.listening():
@@ -95,6 +108,8 @@ class _Training:
             (number,) = self.world.all_reduce_max(self.stop.number)
             if number and self.run.model.exists():
                 raise stopped(number, read_header(self.run.model).notes["kimg"], False)
+        if self.clock:
+            self.clock.report()
         log.info(f"Finished. The model is {self.run.model}, and grids are in {self.run.samples}.")
 
     def _check_ahead(self) -> None:
@@ -105,13 +120,22 @@ class _Training:
         log.info(f"Running on {self.cluster.describe()}, {self.cluster.precision}.")
         last = build_module(settings, dataset, self.plan.base, self.module_class)
         size = memory.checkpoint_bytes(last)
+        layout = isinstance(last.generator, Generator) and last.generator.spec.core.layout
         del last
         self.world.on_rank_zero(lambda: self.run.check_space(size, settings.keep_checkpoints))
         if settings.evaluation.every_kimg:
             self.evaluator = self._evaluator()
+        if self.clock:
+            self.clock.check()
+            if layout and isinstance(settings.model, GANSettings) and not self.plan.resume:
+                self.clock.limit_reading(settings.model, layout.grid, self.cluster.device)
         if not settings.add_to:  # Otherwise the weights that edits and latents rest on are frozen.
             self.world.on_rank_zero(self.run.keep_models)
-        self.world.on_rank_zero(lambda: self.plan.record.write(self.run.folder))
+        self._record()
+
+    def _record(self) -> None:
+        settings, record = self.clock.lengths() if self.clock else (self.settings, self.plan.record)
+        self.world.on_rank_zero(lambda: record.write(self.run.folder))
         self.world.on_rank_zero(lambda: self.run.write_config(settings))
 
     def _evaluator(self) -> Evaluator:
@@ -119,7 +143,9 @@ class _Training:
             evaluator = Evaluator(
                 self.plan.dataset, self.settings.evaluation, self.cluster.device, self.world
             )
-        evaluator.give_up = lambda: self.stop.number != 0
+        evaluator.give_up = lambda: bool(
+            self.stop.number or (self.clock and self.clock.seconds_left() < 0)
+        )
         return evaluator
 
     def _module(self, index: int) -> AnyModule:
@@ -155,8 +181,16 @@ class _Training:
             module.dataset, batch_size=batch, seed=seed, workers=workers, endless=True
         )
         curves = Curves(self.run.curves)
-        saving = Saving(self.plan, stage, curves, self.world, self.stop)
-        callbacks = [curves, Progress(stage.name.capitalize(), stage.images, curves), saving]
+        record = self._record if self.clock else lambda: None
+        saving = Saving(self.plan, stage, curves, self.world, self.stop, record)
+        callbacks = [
+            curves,
+            Progress(stage.name.capitalize(), lambda: stage.images, curves),
+            saving,
+        ]
+        if self.clock:
+            self.clock.begin(stage)
+            callbacks.insert(0, self.clock)
         is_last = stage is self.plan.stages[-1]
         if self.evaluator:
             callbacks.append(Tracking(self.evaluator, self.run if is_last else None))
@@ -164,7 +198,7 @@ class _Training:
         trainer = self.cluster.trainer(
             is_last,
             default_root_dir=self.run.folder,
-            max_steps=steps - (images - stage.images) // batch,
+            max_steps=max(steps + 1, steps - (images - stage.images) // batch),
             callbacks=callbacks,
             plugins=[saving.io],
             logger=TensorBoardLogger(self.run.folder, "logs", "", **logs),
@@ -189,7 +223,7 @@ class _Training:
             size = min(self.world.all_gather(fitting))
             if on_cpu:
                 record.images_per_pass[key] = size
-                self.world.on_rank_zero(lambda: record.write(self.run.folder))
+                self._record()
         size = min(size, wanted)
         if size < wanted:
             log.info(f"{size} images per pass fit, so {-(-wanted // size)} passes make a step.")
