@@ -232,10 +232,14 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
         """The length so far, over all stages."""
         return (self.earlier_images + self.images) / 1000
 
+    def use_bf16(self, enabled: bool) -> None:
+        """Set the precision of the activations. `setup` takes it from the Trainer."""
+        self.in_bf16 = enabled
+
     def setup(self, stage: str) -> None:
         if (precision := self.trainer.precision) not in ("32-true", "bf16-mixed"):
             raise PolymorphError(f"Training runs in 32-true or bf16-mixed, not {precision}.")
-        self.in_bf16 = precision == "bf16-mixed"
+        self.use_bf16(precision == "bf16-mixed")
         if isinstance(data := getattr(self.trainer, "datamodule", None), MultiDomainDataModule):
             self.average.check_data(data.dataset.size, data.dataset.channels)
             self.dataset = data.dataset.with_domains(self.dataset.domains)

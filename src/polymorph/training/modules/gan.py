@@ -273,13 +273,19 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
         self._rates = [group["lr"] for group in optimizer.param_groups]
         return [optimizer, self.adam(critics, (0.0, 0.99**d))]
 
+    def _large_networks(self) -> list[Core | Discriminator]:
+        nets = (*self.generator.modules(), *self.discriminators.modules())
+        return [net for net in nets if isinstance(net, Core | Discriminator)]
+
+    def use_bf16(self, enabled: bool) -> None:
+        super().use_bf16(enabled)
+        for net in self._large_networks():
+            net.activation_dtype = torch.bfloat16 if enabled else None
+
     def setup(self, stage: str) -> None:
         super().setup(stage)
-        for net in (*self.generator.modules(), *self.discriminators.modules()):
-            if isinstance(net, Core | Discriminator):
-                net.activation_dtype = torch.bfloat16 if self.in_bf16 else None
-                if self.settings.compile:
-                    net.compile()
+        for net in self._large_networks() if self.settings.compile else ():
+            net.compile()
 
     def probe(self, images: int) -> None:
         self.rng, domain = torch.Generator(self.device), self.domains[-1]
