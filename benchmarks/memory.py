@@ -28,7 +28,8 @@ def measure(configs, domains, images, precision):
     cluster = Cluster({"devices": 1, "precision": precision, "logger": False, "benchmark": False})
     with tempfile.TemporaryDirectory() as folder:
         module = build_module(settings, stand_in_dataset(settings, domains, Path(folder)))
-        guess = memory.peak_bytes(module.to(cluster.device), images)
+        module.use_bf16(precision == "bf16")
+        guess = memory.cuda_peak_bytes(module.to(cluster.device), images)
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
         data = MultiDomainDataModule(module.dataset, batch_size=images)

@@ -18,6 +18,8 @@ from polymorph.apps.masks import mask_picture
 from polymorph.nets.discriminators.residual import ResidualDiscriminator, ResidualSpec
 from polymorph.ops.convolution import gradient_penalty
 from polymorph.training import MultiDomainDataModule
+from polymorph.training.runner import memory
+from polymorph.training.runner.cluster import Cluster
 from polymorph.training.runner.stages import build_module
 
 pytestmark = pytest.mark.gpu
@@ -132,6 +134,35 @@ def test_no_step_waits_for_the_device(pictures, config, options):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert module.steps == 5
+
+
+@pytest.fixture
+def wide_module(dataset):
+    """Wide enough that activations outweigh all else."""
+    options = {"model.channel_base": 8192, "model.channel_max": 256}
+    return build_module(polymorph.read_settings(["tiny"], options), dataset)
+
+
+def test_the_probe_measures_in_the_training_precision(wide_module):
+    needed = {}
+    for precision in ("32", "bf16"):
+        cluster = Cluster({"devices": 1, "precision": precision})
+        assert memory.images_that_fit(wide_module, 48, cluster, 1) == 48
+        needed[precision] = memory.cuda_forward_bytes(wide_module, 48)
+    assert needed["bf16"] < 0.7 * needed["32"]
+
+
+def test_the_probe_backs_off_when_memory_runs_out(wide_module):
+    """The allocator's limit is one that the free memory does not show."""
+    cluster = Cluster({"devices": 1, "precision": "32"})
+    limit = 1.5 * memory.cuda_forward_bytes(wide_module.cuda(), 64) + torch.cuda.memory_allocated()
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(limit / torch.cuda.mem_get_info()[1])
+    try:
+        assert memory.images_that_fit(wide_module, 1024, cluster, 1) in (32, 64)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert wide_module.generator.training
 
 
 def test_encoders_and_an_added_domain(pictures):

@@ -98,7 +98,7 @@ def bench(settings: Settings, domains: int | None = None) -> Benchmark:
             module = build_module(settings, dataset.with_domains(stage.domains), base)
             batch = settings.data.batch_size
             per_pass = settings.model.images_per_pass or memory.images_that_fit(
-                module, batch, cluster.device, 1
+                module, batch, cluster, 1
             )
             per_pass = min(per_pass, batch)
             log.info(f"Timing the {stage.name} stage, at {per_pass} images per pass.")

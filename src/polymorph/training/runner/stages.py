@@ -219,7 +219,7 @@ class _Training:
         if not size:
             sharing = cluster.local_processes if on_cpu else 1
             with hardware.out_of_memory(_NARROWER):
-                fitting = memory.images_that_fit(module, wanted, cluster.device, sharing)
+                fitting = memory.images_that_fit(module, wanted, cluster, sharing)
             size = min(self.world.all_gather(fitting))
             if on_cpu:
                 record.images_per_pass[key] = size
