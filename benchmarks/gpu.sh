@@ -6,7 +6,7 @@
 # The parts are tests, speed and pets. LIMIT=SECONDS gives the pets more time.
 set -uo pipefail
 peer=${1:?Give a working checkout of NVlabs/stylegan3.} pictures=${2:?Give a folder of pets.}
-parts=${*:3} limit=${LIMIT:-570} here=$(dirname "$0") out=runs/gpu status=0 started=()
+parts=${*:3} limit=${LIMIT:-570} here=$(dirname "$0") out=runs/gpu status=0 started=() first=200
 export OMP_NUM_THREADS=${OMP_NUM_THREADS:-2}  # Many processes share the cores.
 
 wanted() { [[ -z $parts || " $parts " = *" $1 "* ]]; }
@@ -18,26 +18,12 @@ finish() {
     echo "== $1: done at $SECONDS s"
 }
 
-# `fit` saves when it is told to stop, so the time limit is a good way to end.
-fit_for() {
-    timeout "$1" python -m polymorph fit --config pets.yaml --config pets-128.yaml \
-        --data.root "$out/data" --trainer.devices 1 "${@:2}" || [ $? = 124 ]
-}
-
-# Half of the time goes to the parent, and the last 45 seconds to pictures and figures.
+# The run goes on until it has had so many seconds in all. A GPU takes a larger batch in its stride.
 pets() {
-    local run=$out/$1
-    rm -rf "$run/aligned" "$run/samples"  # The parent continues, so its children start again.
-    {
-        fit_for $(($(left) / 2 + 1)) "${@:2}" --kimg 0 --out "$run/parent" &&
-            fit_for $(($(left) > 45 ? $(left) - 45 : 1)) "${@:2}" \
-                --parent "$run/parent/parent.safetensors" --out "$run/aligned" &&
-            python -m polymorph sample "$run/aligned" "$run/samples" --seeds 0-7 --truncation 0.7 &&
-            timeout "$(left)" python -m polymorph test "$run/aligned" --json "$run/figures.json"
-    } >"$run.log" 2>&1
-    local result=$?
-    echo "== $1, from $run.log" && tail -n 25 "$run.log"
-    return $result
+    python -m polymorph fit --config photos.yaml --config photos-128.yaml --data.root "$pictures" \
+        --data.batch_size 32 --model.lr_kimg 8 --checkpoint-kimg 50 --trainer.devices 1 \
+        --minutes "$(($1 * 100 / 60))e-2" --out $out/pets &&
+        python -m polymorph sample $out/pets "$out/samples-$1" --seeds 0-7
 }
 
 # First, side by side, all that is not timed.
@@ -52,19 +38,19 @@ if wanted speed; then  # This builds the peer's kernels, and fills torch.compile
             >"$out/warm-up-$work.log" 2>&1
     done
 fi
-if wanted pets && [ ! -d $out/data ]; then
-    start python -m polymorph prepare "$pictures" $out/data --size 128
+if wanted pets; then
+    rm -rf $out/pets $out/samples-*
+    start pets $first
 fi
-finish "Tests, memory and preparations"
+finish "Tests, memory and the first training"
 
 if wanted speed; then
     start timeout "$(left)" python "$here/peer.py" "$peer" training sampling --compile
     finish Speed
 fi
 
-if wanted pets; then  # One run leaves the GPU waiting for Python, so two share it.
-    start pets residual
-    start pets pretrained --config pretrained-discriminator.yaml
+if wanted pets && (($(left) > 60)); then
+    start pets $((first + $(left) - 15))
     finish Pets
 fi
 exit $status

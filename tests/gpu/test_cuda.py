@@ -76,6 +76,7 @@ def test_pictures_and_second_derivatives_equal_the_cpus():
         "tiny",
         "tiny conditional-finetuned",
         "tiny freezed",
+        "photos demo",
         "tiny-sensorium",
         "tiny-sensorium ablation-b",
     ],
@@ -83,6 +84,7 @@ def test_pictures_and_second_derivatives_equal_the_cpus():
 def test_fit_and_test(pictures, configs, precision):
     first, *overlays = configs.split()
     more = [word for name in overlays for word in ("--config", name)]
+    more += ["--parent-kimg", "0.032", "--kimg", "0.032"] * (first == "photos")
     assert "cuda" in cli(*fit(first, pictures, "run", *more, "--trainer.precision", precision))
     cli("test", "run", "--features", "resnet18", "--json", "figures.json")
     assert json.loads(Path("figures.json").read_text())["domains"]["bottle"]["distance"] > 0
@@ -110,6 +112,7 @@ def test_a_run_moves_between_the_cpu_and_a_numbered_gpu(pictures):
     ("config", "options"),
     [
         ("tiny", {"model.colour_weight": 1}),
+        ("photos", {"model.channel_max": 16}),
         ("tiny-sensorium", {"model.vgg": "vgg16", "model.vgg_layers": 2}),
     ],
 )
