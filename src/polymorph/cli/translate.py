@@ -31,7 +31,11 @@ def run_translate(argv: Sequence[str]) -> None:
         add(
             "--keep", type=count, help="with --style or --seed: coarse styles kept (default: half)"
         ),
-        add("--steps", type=count, help="of optimisation (default: 250, or 3 after an encoder)"),
+        add(
+            "--steps",
+            type=count,
+            help="of optimisation (250; 3 after an encoder; 0 in a layout core)",
+        ),
         add("--space", choices=("w", "w+"), help="w+ reconstructs better and translates worse"),
         add("--no-encoder", action="store_true", default=None, help="start from the mean w"),
         add("--latents", metavar="FILE", help="reuse an earlier OUT/latents.safetensors"),

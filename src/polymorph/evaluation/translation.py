@@ -34,7 +34,8 @@ def extend(report: Report, gan: Generator, evaluator: Evaluator, count: int) -> 
         for source, pair in pairs.items():
             figures = evaluator.score(pair, domain).items()
             report.pairs[f"{source} → {domain}"] = {f"translation_{k}": v for k, v in figures}
-    encoded = f"encoder, then {POLISHING_STEPS} steps of optimisation"
+    polishing = "" if gan.spec.core.layout else f", then {POLISHING_STEPS} steps of optimisation"
+    encoded = f"encoder{polishing}"
     by = {
         d: encoded if d in gan.spec.encoders else f"{STEPS} steps of optimisation" for d in counts
     }
