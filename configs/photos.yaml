@@ -13,13 +13,14 @@ model:
   head_ratio: 0.75
   chained_heads: true
   frozen_core_layers: 0
-  core_lr_ratio: 0.5
+  core_lr_ratio: 1
   lr: 0.02
   lr_kimg: 2
+  discriminator_lr: 0.002
   r1_weight: 0
   path_weight: 0
   mixing: 0
-  bending_weight: 0.3
+  bending_weight: 0.6
   weight_by_size: false
   augment: false
   average_kimg: 2

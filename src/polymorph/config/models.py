@@ -132,10 +132,10 @@ class GANSettings(ModelSettings):
     bending_weight: float = setting(0.0, least=0)
     layout_pictures: int = setting(768, least=2, most=16_384)
     redraw_kimg: float = setting(0.8, least=0)
-    redraw_weight: float = setting(2.5, least=0)
-    sampled_kimg: float = 40.0
-    sampled_share: float = setting(0.25, least=0, most=1)
-    follow_weight: float = setting(2.5, least=0)
+    redraw_weight: float = setting(5.0, least=0)
+    sampled_kimg: float = 12.0
+    sampled_share: float = setting(0.375, least=0, most=1)
+    follow_weight: float = setting(5.0, least=0)
     augment: bool = True
     augment_target: float = setting(0.6, least=0, most=1)
     augment_max: float = setting(0.8, least=0, most=1)
