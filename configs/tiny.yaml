@@ -4,6 +4,8 @@ data:
   size: 32
   batch_size: 4
 model:
+  layout: false
+  discriminator: null
   z_dim: 16
   w_dim: 16
   mapping_layers: 2

@@ -69,7 +69,7 @@ def test_the_readmes_commands():
     commands = [words[1:] for words in lines if words[:1] == ["polymorph"] and words[1] != "studio"]
     assert len(commands) >= 4
     for words in commands:
-        cli(*words, *(["--config", "tiny.yaml"] if words[0] == "fit" else []))
+        cli(*words, *(["--config", "tiny.yaml", "--minutes", "null"] if words[0] == "fit" else []))
 
 
 def test_the_notebook():

@@ -273,7 +273,7 @@ def test_adding_a_domain_leaves_the_old_ones_bit_for_bit(run):
         assert torch.cosine_similarity(hidden[0], hidden[-1], dim=0) > 0.9
 
 
-SHRUNK = {"channel_base": 256, "colour_weight": 1}
+SHRUNK = {"channel_base": 256, "layout_grid": 4, "colour_weight": 1}
 SHRUNK |= dict.fromkeys(["channel_max", "z_dim", "w_dim", "morph_width"], 8)
 SHRUNK_SENSORIUM = {"vgg": "none", "sensorium_width": 4, "sensorium_max_width": 8}
 

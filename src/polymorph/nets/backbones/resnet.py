@@ -14,6 +14,7 @@ RESNET18, TEACHER = "resnet18.a1_in1k", "resnet18.tv_in1k"
 # The teacher's stem and first three stages: their channels, and their deviation on photographs.
 STAGES = ((64, 0.26), (64, 0.52), (128, 0.35), (256, 0.29))
 MOST_SHIFT = 4
+SIZES = {32: 64, 64: 96}  # Small images are enlarged, or its last stage would have no room.
 
 
 @frozen
@@ -34,7 +35,7 @@ def stages(images: Tensor, shift: Sequence[int] = (0, 0)) -> list[Tensor]:
     The teacher sees the images from `shift`, which is up to `MOST_SHIFT` down and across. A
     generator that never knows where its strides fall cannot please it with a grid pattern.
     """
-    size, (top, left) = max(96, min(images.shape[2], 256)), shift
+    size, (top, left) = min(SIZES.get(images.shape[2], images.shape[2]), 256), shift
     larger = F.interpolate(
         images, size + MOST_SHIFT, mode="bilinear", antialias=images.shape[2] > size
     )
