@@ -78,3 +78,12 @@ def test_bending_ignores_affine_maps_and_is_the_same_at_any_size(size):
     x = ((torch.arange(size, dtype=torch.float64) + 0.5) / size * 2 - 1).expand(1, 2, size, size)
     assert losses.bending(0.3 * x + 0.1 * x.mT) == pytest.approx(0, abs=1e-12)
     assert losses.bending(x.square()) == pytest.approx(0.25)
+
+
+def test_only_paired_images_count_towards_redrawing():
+    fakes, reals = (
+        [torch.ones(4, 2, 3, 3), torch.full((4, 5), 3.0)],
+        [torch.zeros(4, 1, 1, 1), torch.zeros(4, 5)],
+    )
+    assert [losses.redrawing(fakes, reals, paired).item() for paired in (0, 1, 4)] == [0, 1, 4]
+    assert losses.overflow(torch.tensor([-3, -1, 0.5, 2])) == 0.75

@@ -32,6 +32,18 @@ def path_lengths(images: Tensor, ws: Tensor, direction: Tensor) -> Tensor:
     return (gradient.square().sum(dim=2).mean(dim=1) + 1e-12).sqrt()
 
 
+def redrawing(fakes: Sequence[Tensor], reals: Sequence[Tensor], paired: int) -> Tensor:
+    """The L1 distance summed over layers, in which only the first `paired` images count."""
+    layers = zip(fakes, reals, strict=True)
+    gaps = ((fake[:paired] - real[:paired]).abs().sum() / fake.numel() for fake, real in layers)
+    return torch.stack([gap.float() for gap in gaps]).sum()
+
+
+def overflow(images: Tensor) -> Tensor:
+    """How far images go beyond black and white, where a file would not show it."""
+    return F.relu(images.abs() - 1).mean()
+
+
 def bending(morph: Tensor) -> Tensor:
     """The squared second derivatives of morph maps `(B, 2, h, h)`, on one scale at any size."""
     second = (morph.diff(n=2, dim=axis) * (morph.shape[axis] / 4) ** 2 for axis in (2, 3))

@@ -127,8 +127,6 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
             groups = self.trainer.optimizers[GENERATOR].param_groups
             for group, rate in zip(groups, self._rates, strict=True):
                 group["lr"] = rate * factor
-        if self.redrawing:
-            self.redrawing.keep_up()
         self.step_optimizer(GENERATOR, objective.generator_losses(batches))
         if settings.path_weight and self.steps % settings.path_every == 0:
             self.step_optimizer(GENERATOR, self.path_length_penalties(batches))
