@@ -129,6 +129,8 @@ def _dataset(settings: Settings, base: ModelFile | None, rules: int, copy: Path 
         model = generator_of(base)
         model.check_data(dataset.size, dataset.channels)
         dataset = dataset.with_domains(_domains_for(settings, model.domains, dataset.domains))
+        if getattr(settings.model, "layout", False) and not model.spec.core.layout:
+            log.warning("The model has no layout core, and keeps its own. faces.yaml suits it.")
         if own_model and not (base.discriminators or base.own_discriminator):
             log.warning("The model has no discriminator, so training starts fresh ones.")
     dataset.verify()
