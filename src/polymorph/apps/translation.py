@@ -103,7 +103,8 @@ def translate_folder(
                     known |= {hashes[i]: (fresh.domains[j], fresh.ws[j]) for j, i in enumerate(new)}
                 domains = [known[each][0] for each in hashes]
                 ws = torch.stack([known[each][1] for each in hashes])
-                inversion = reconstruct(gan, images, ws, domains)
+                all_fresh = len(new) == len(set(hashes)) == len(hashes)
+                inversion = fresh if all_fresh else reconstruct(gan, images, ws, domains)
                 drawn = [draw(ws, domain) for domain in to]
                 for i, name in enumerate(inputs.names):
                     result = Translated(name, domains[i], inversion.errors[i].item())
