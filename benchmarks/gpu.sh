@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # All that is measured on a GPU, in under ten minutes: the tests and memory, speed beside NVIDIA's
-# code, and pets at 128 px for the time that is left. Runs, pictures and logs go to runs/gpu.
+# code, and pets at 128 px for the time that is left. The run, pictures and logs go to runs/gpu.
 #
 # Usage, with the environment active: benchmarks/gpu.sh STYLEGAN3_CHECKOUT PICTURES [PART...]
 # The parts are tests, speed and pets. LIMIT=SECONDS gives the pets more time.

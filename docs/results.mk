@@ -1,6 +1,7 @@
 # One target for each table and grid of results.md. Finished runs are not trained again.
 
 AFHQ ?= afhq
+PETS ?= pets
 R := runs/results
 PY := $(BIN)/python
 FIGURES := docs/figures
@@ -9,13 +10,22 @@ FOOTWEAR := $(FIT) --config footwear.yaml
 PARENT := $(R)/parents/footwear/parent.safetensors
 FROM_PARENT := $(FOOTWEAR) --parent $(PARENT)
 
-RESULTS := $(addprefix results-,footwear baselines shapes scarce pets applications sensorium ablations pets-sensorium)
+RESULTS := $(addprefix results-,photographs footwear baselines shapes scarce pets applications sensorium ablations pets-sensorium)
 .PHONY: $(RESULTS)
 $(RESULTS): .venv/installed-extras
 
 # The experiments on one dataset share its parent.
 $(R)/parents/%/parent.safetensors: | .venv/installed-extras
 	$(FIT) --config $*.yaml $(PARENT_OPTIONS) --kimg 0 --out $(@D)
+
+PHOTOS := $(POLYMORPH) fit --config photos.yaml --data.root $(PETS)
+results-photographs:
+	$(PHOTOS) --data.domains '[cat,dog]' --minutes 30 --out $(R)/photos
+	$(POLYMORPH) test $(R)/photos --translations 0
+	$(PY) benchmarks/photographs.py $(R)/photos $(FIGURES)/photos.jpg $(FIGURES)/photos-translated.jpg
+	$(PHOTOS) --data.domains '[wild]' --add-to $(R)/photos --minutes 10 --out $(R)/wild
+	$(POLYMORPH) test $(R)/wild --translations 0 --samples 200
+	$(PY) benchmarks/photographs.py $(R)/wild $(FIGURES)/photos-wild.jpg
 
 results-footwear: $(PARENT)
 	$(FROM_PARENT) --out $(R)/footwear
