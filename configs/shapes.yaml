@@ -1,4 +1,4 @@
-# The demo: procedural mushrooms, houses and bottles at 32 px, on a CPU.
+# Procedural mushrooms, houses and bottles at 32 px, on a CPU, with a plain core.
 data:
   root: builtin:shapes
   domains: [mushroom, house, bottle]
