@@ -23,7 +23,7 @@ results-photographs:
 	$(PHOTOS) --data.domains '[cat,dog]' --minutes 30 --out $(R)/photos
 	$(POLYMORPH) test $(R)/photos --translations 0
 	$(PY) benchmarks/photographs.py $(R)/photos $(FIGURES)/photos.jpg $(FIGURES)/photos-translated.jpg
-	$(PHOTOS) --data.domains '[wild]' --add-to $(R)/photos --minutes 10 --out $(R)/wild
+	$(PHOTOS) --data.domains '[wild]' --add-to $(R)/photos --minutes 5 --out $(R)/wild
 	$(POLYMORPH) test $(R)/wild --translations 0 --samples 200
 	$(PY) benchmarks/photographs.py $(R)/wild $(FIGURES)/photos-wild.jpg
 

@@ -1,6 +1,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import onnxruntime
 import pytest
@@ -12,8 +13,10 @@ from PIL import Image
 import polymorph
 from polymorph.apps import edits
 from polymorph.apps.inversion import invert
+from polymorph.config.models import GANSettings
 from polymorph.nets.backbones import dinov2
 from polymorph.training import PolymorphicGANModule, fit
+from polymorph.training.modules.redrawing import Redrawing
 
 pytestmark = pytest.mark.hub
 
@@ -168,3 +171,11 @@ def test_a_subclass_has_its_own_loss_and_discriminator(dataset):
     fit(polymorph.read_settings(["photos.yaml"], options), Mine)
     assert ",dark/bottle," in Path("run/metrics.csv").read_text()
     assert json.loads(Path("run/run.json").read_text())["fixed"]["module"].endswith("Mine")
+
+
+def test_a_small_domain_is_sampled_more_and_sooner():
+    redrawing = Redrawing.__new__(Redrawing)
+    redrawing.settings = GANSettings(sampled_kimg=10, sampled_share=0.4)
+    codes = {"large": range(5000), "small": range(20)}
+    redrawing.examples = SimpleNamespace(images_seen=lambda _: 1000, codes=codes)
+    assert [redrawing.sampled_share(domain) for domain in codes] == pytest.approx([0.04, 0.8])

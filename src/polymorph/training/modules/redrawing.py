@@ -21,6 +21,8 @@ from polymorph.training.modules.examples import Examples
 if TYPE_CHECKING:
     from polymorph.training.modules.gan import PolymorphicGANModule
 
+BY_HEART_EPOCHS = 40
+
 Stages = list[Tensor]  # Of `resnet.stages`.
 
 
@@ -49,6 +51,13 @@ class Redrawing:
             real_logits, fake_logits = self._logits(sides, domain)
             yield self.module.telling_apart(real_logits, fake_logits, domain, share)
 
+    def sampled_share(self, domain: str) -> float:
+        """Examples that are known by heart teach nothing of what lies between them."""
+        seen, settings = self.examples.images_seen(domain), self.settings
+        usual = settings.sampled_share * min(1, seen / (1000 * settings.sampled_kimg))
+        epochs = seen / len(self.examples.codes[domain])
+        return max(usual, min(1, 2 * settings.sampled_share) * min(1, epochs / BY_HEART_EPOCHS))
+
     def _generator_loss(self, batch: MicroBatch, domain: str, number: int) -> Tensor:
         module, settings, share = self.module, self.settings, batch.share
         key = (module.seed, domain, module.global_rank, module.images, number)
@@ -73,8 +82,7 @@ class Redrawing:
         self, batch: MicroBatch, domain: str, rng: torch.Generator
     ) -> tuple[Tensor, Tensor, int]:
         """Real images, styles, and how many of the first of each belong together."""
-        progress = min(1, self.examples.images_seen(domain) / (1000 * self.settings.sampled_kimg))
-        sampled = len(batch) * self.settings.sampled_share * progress
+        sampled = len(batch) * self.sampled_share(domain)
         redrawn = len(batch) - min(len(batch), int(sampled + torch.rand((), generator=rng)))
         reals, ws = self.module.reals(batch, domain), self.module.random_styles(len(batch))
         if redrawn:
