@@ -4,7 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from dataclasses import asdict, dataclass
 from inspect import signature
@@ -29,6 +29,7 @@ from polymorph.errors import PolymorphError
 from polymorph.images.sheets import from_bytes
 from polymorph.nets.discriminators.base import Discriminators
 from polymorph.ops.augment import mirror
+from polymorph.ops.precision import autocast
 from polymorph.runtime.randomness import seeded, stream
 from polymorph.training.callbacks.curves import Curves
 from polymorph.training.callbacks.evaluation import Evaluation
@@ -235,6 +236,10 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
     def use_bf16(self, enabled: bool) -> None:
         """Set the precision of the activations. `setup` takes it from the Trainer."""
         self.in_bf16 = enabled
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        """For networks that do not choose their own precision."""
+        return autocast(self.device, torch.bfloat16 if self.in_bf16 else None)
 
     def setup(self, stage: str) -> None:
         if (precision := self.trainer.precision) not in ("32-true", "bf16-mixed"):

@@ -50,7 +50,7 @@ class EncoderModule(StageModule[EncoderSettings, Generator]):
         redrawn = gan.render(gan.encode(reals, domain), domain)
         loss = self.record_loss("pixels", domain, F.mse_loss(redrawn, reals), batch.share)
         for lpips in self.lpips:
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.in_bf16):
+            with self.autocast():
                 distance = lpips.to(self.device)(redrawn, reals).mean()
             loss = loss + settings.lpips_weight * self.record_loss(
                 "lpips", domain, distance, batch.share

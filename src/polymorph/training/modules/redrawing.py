@@ -12,7 +12,6 @@ from polymorph.models.generator import Scene
 from polymorph.nets.backbones import resnet
 from polymorph.nets.discriminators.pretrained import PretrainedDiscriminator
 from polymorph.nets.layout.core import LayoutCore
-from polymorph.ops.precision import autocast
 from polymorph.ops.warp import warp
 from polymorph.runtime.randomness import stream
 from polymorph.training.modules.base import MicroBatch
@@ -98,7 +97,7 @@ class Redrawing:
         module, shift, sides = self.module, resnet.any_shift(), []
         for images in (reals, fakes):
             images = module.augment(images, domain, stream("view", *key, device=module.device))
-            with autocast(module.device, torch.bfloat16 if module.in_bf16 else None):
+            with module.autocast():
                 sides.append(resnet.stages(images, shift))
         return sides
 

@@ -1,7 +1,6 @@
 """Training Sensorium, by reconstruction alone (section 3.1)."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -142,7 +141,7 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """The reconstructions, and the generator's weighted losses by name."""
         settings, terms = self.settings, {}
-        with self._autocast():
+        with self.autocast():
             encoder = self.generator.style_encoder(domain)
             if isinstance(encoder, VariationalEncoder):
                 mean, log_variance = (x.float() for x in encoder.distribution(reals))
@@ -176,13 +175,10 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
     def discriminator_loss(
         self, domain: str, reals: Tensor, fakes: Tensor, planes: Tensor, share: float
     ) -> Tensor:
-        with self._autocast():
+        with self.autocast():
             scales = self.discriminate(torch.cat([reals, fakes]), planes, domain)
         loss = torch.stack([losses.hinge(*scale[-1].float().chunk(2)) for scale in scales]).mean()
         return self.record_loss("discriminator", domain, loss, share)
-
-    def _autocast(self) -> AbstractContextManager[Any]:
-        return torch.autocast(self.device.type, torch.bfloat16, self.in_bf16, cache_enabled=False)
 
     def configure_optimizers(self) -> list[torch.optim.Adam]:
         lr = self.settings.lr
