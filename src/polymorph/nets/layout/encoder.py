@@ -38,13 +38,13 @@ class LayoutEncoder(nn.Module):
     def strangeness(self, patches: Tensor) -> Tensor:
         """How much `(B,)` of the pictures' identities no `w` of this domain accounts for."""
         offset = patches.mean(dim=1) - self.mean.split(self.spec.sizes)[1]
-        kept = offset @ self._blocks()[1] @ self._patterns()[1].to(offset)
+        kept = offset @ self._block(1) @ self._pattern(1).to(offset)
         distance: Tensor = (offset - kept).norm(dim=1)
         return distance
 
     def layout_basis(self) -> tuple[Tensor, Tensor]:
         """The mean and the basis that turn `w` back into this domain's own flat layouts."""
-        return self.mean.split(self.spec.sizes)[0], self._patterns()[0].to(self.mean)
+        return self.mean.split(self.spec.sizes)[0], self._pattern(0).to(self.mean)
 
     def fit(self, images: Tensor, patches: Tensor) -> None:
         """As the parent's. Each part of `w` gets a mean variance of 1."""
@@ -66,7 +66,8 @@ class LayoutEncoder(nn.Module):
         """
         self.directions.copy_(parent.directions)
         spreads = spread.cpu().double().split(self.spec.ranks)
-        parts = zip(self._centre(images, patches), parent._patterns(), spreads, strict=True)
+        patterns = [parent._pattern(part) for part in range(len(spreads))]
+        parts = zip(self._centre(images, patches), patterns, spreads, strict=True)
         blocks = []
         for part, pattern, scale in parts:
             variances, axes = _principal(part, len(scale))
@@ -89,13 +90,15 @@ class LayoutEncoder(nn.Module):
         parts: tuple[Tensor, ...] = (described - self.mean).split(self.spec.sizes, dim=1)
         return parts
 
-    def _blocks(self) -> list[Tensor]:
-        rows = self.projection.split(self.spec.sizes)
-        return [row.split(self.spec.ranks, dim=1)[i] for i, row in enumerate(rows)]
+    def _block(self, part: int) -> Tensor:
+        rows = self.projection.split(self.spec.sizes)[part]
+        block: Tensor = rows.split(self.spec.ranks, dim=1)[part]
+        return block
 
-    def _patterns(self) -> list[Tensor]:
-        """For each part, what a unit of each number of `w` adds to the description."""
-        return [torch.linalg.pinv(each.cpu().double(), rtol=NEGLIGIBLE) for each in self._blocks()]
+    def _pattern(self, part: int) -> Tensor:
+        """What a unit of each number of a part of `w` adds to the description."""
+        pattern: Tensor = torch.linalg.pinv(self._block(part).cpu().double(), rtol=NEGLIGIBLE)
+        return pattern
 
 
 def _centred(patches: Tensor) -> Tensor:
