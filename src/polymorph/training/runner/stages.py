@@ -198,7 +198,7 @@ class _Training:
         trainer = self.cluster.trainer(
             is_last,
             default_root_dir=self.run.folder,
-            max_steps=max(steps + 1, steps - (images - stage.images) // batch),
+            max_steps=steps - (images - stage.images) // batch,
             callbacks=callbacks,
             plugins=[saving.io],
             logger=TensorBoardLogger(self.run.folder, "logs", "", **logs),
