@@ -35,7 +35,7 @@ def test_paper_yaml_has_the_shapes_of_appendix_a():
         assert shape(f"{head}.first", 0) == (width, size, size)
         assert shape(f"merge.reducers.{level}") == (128, size, size)
         assert shape(f"{head}.first") == shape(f"{head}.second") == (512, size, size)
-        assert shape(f"{head}.to_image") == (3, size, size)
+        assert seen[head][1][0].shape[1:] == (3, size, size)
         assert gan.get_submodule(head).skip is None
     assert shape("merge.convs", 0) == (896, 256, 256)
     assert shape("merge") == shape("branches.0.morph_head.hidden") == (512, 256, 256)
