@@ -14,9 +14,9 @@ model:
   chained_heads: true
   frozen_core_layers: 0
   core_lr_ratio: 1
+  optimizer: muon
   lr: 0.02
-  lr_kimg: 2
-  discriminator_lr: 0.002
+  lr_kimg: 0.5
   r1_weight: 0
   path_weight: 0
   mixing: 0

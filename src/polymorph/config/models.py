@@ -13,7 +13,8 @@ class ModelSettings(Section):
 
     Args:
         kind: polymorphic, its baselines conditional and separate, encoder or sensorium.
-        lr: Adam's rate.
+        optimizer: adam, or muon, which needs fewer steps but takes longer over each.
+        lr: Its rate.
         average_kimg: Half-life of the averaged generator.
         mirror: Flip half of the real images.
         images_per_pass: Images per domain and device in one pass. By default, as many as fit.
@@ -24,6 +25,7 @@ class ModelSettings(Section):
     prefix = "model."
 
     kind: str = setting("polymorphic", "fixed")
+    optimizer: Literal["adam", "muon"] = setting("adam", "fixed")
     lr: float = 0.002
     average_kimg: float = setting(20.0, least=0)
     mirror: bool = False
@@ -131,8 +133,8 @@ class GANSettings(ModelSettings):
     colour_weight: float = setting(0.0, least=0)
     bending_weight: float = setting(0.0, least=0)
     layout_pictures: int = setting(768, least=2, most=16_384)
-    redraw_kimg: float = setting(0.8, least=0)
-    redraw_weight: float = setting(5.0, least=0)
+    redraw_kimg: float = setting(0.4, least=0)
+    redraw_weight: float = setting(2.5, least=0)
     sampled_kimg: float = 12.0
     sampled_share: float = setting(0.375, least=0, most=1)
     follow_weight: float = setting(5.0, least=0)

@@ -35,6 +35,7 @@ from polymorph.training.callbacks.curves import Curves
 from polymorph.training.callbacks.evaluation import Evaluation
 from polymorph.training.datamodule import MultiDomainDataModule
 from polymorph.training.modules import arguments
+from polymorph.training.modules.muon import Muon
 
 S = TypeVar("S", bound=ModelSettings)
 G = TypeVar("G", bound=Model)
@@ -216,10 +217,11 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
         return mean
 
     def adam(self, groups: list[dict[str, Any]], betas: tuple[float, float]) -> torch.optim.Adam:
-        """A fused Adam over those of the groups' weights that are not frozen."""
+        """A fused Adam, or Muon, over those of the groups' weights that are not frozen."""
         for group in groups:
             group["params"] = [p for p in group["params"] if p.requires_grad]
-        return torch.optim.Adam([g for g in groups if g["params"]], betas=betas, fused=True)
+        kind = Muon if self.settings.optimizer == "muon" else torch.optim.Adam
+        return kind([g for g in groups if g["params"]], betas=betas, fused=True)
 
     def model_file(self) -> ModelFile:
         """The trained model as it stands."""

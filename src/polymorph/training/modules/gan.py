@@ -266,7 +266,7 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
         own = getattr(self.discriminators.nets[-1], "lr", None)
         lr = settings.discriminator_lr or own or settings.lr
         critics = [{"params": self.discriminators.parameters(), "lr": d * lr}]
-        momentum = 0.5 if self.generator.spec.core.layout else 0.0  # Redrawing is no game.
+        momentum = 0.8 if self.generator.spec.core.layout else 0.0  # Redrawing is no game.
         optimizer = self.adam(groups, (momentum, 0.99**g))
         self._rates = [group["lr"] for group in optimizer.param_groups]
         return [optimizer, self.adam(critics, (0.0, 0.99**d))]
