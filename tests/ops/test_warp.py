@@ -3,7 +3,6 @@ import torch
 from torch.nn import functional as F
 
 from polymorph import PolymorphError, warp, warp_labels
-from polymorph.ops.warp import integrate
 
 
 def by_grid_sample(x, morph):
@@ -51,13 +50,3 @@ def test_class_ids_are_never_blended():
 
 def test_a_diverged_map_gives_nan_and_no_crash():
     assert warp(torch.ones(1, 1, 4, 4), torch.full((1, 2, 4, 4), torch.nan)).isnan().all()
-
-
-def test_a_fields_flow_is_its_matrix_exponential_and_does_not_fold():
-    def field(matrix):
-        grid = F.affine_grid(F.pad(matrix, (0, 1))[None], (1, 1, 32, 32), align_corners=False)
-        return grid.permute(0, 3, 1, 2)
-
-    rates = torch.tensor([[-1.5, 0.3], [-0.3, -0.5]])  # In one step, this would mirror the image.
-    flow = field(torch.matrix_exp(rates) - torch.eye(2))
-    torch.testing.assert_close(integrate(field(rates)), flow, atol=0.03, rtol=0)

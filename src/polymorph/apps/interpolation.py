@@ -33,7 +33,7 @@ def between(
     scene, a, b = gan.scene(gan.styles(w)), gan.child(source), gan.child(target)
     if a is None or b is None:
         if morph is None:
-            morph = gan.morph(scene, source).lerp(gan.morph(scene, target), t)
+            morph = gan.morph(scene, target, t) if a is None else gan.morph(scene, source, 1 - t)
         return gan.draw_with(a, scene, morph).lerp(gan.draw_with(b, scene, morph), t)
     mixed = deepcopy(a)
     for weight, other in zip(mixed.parameters(), b.parameters(), strict=True):

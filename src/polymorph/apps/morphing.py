@@ -47,7 +47,7 @@ class Reshape:
     nudges: Sequence[Nudge] = ()
 
     def morph(self, gan: Generator, scene: Scene, domain: str) -> Tensor:
-        morph = gan.morph(scene, self.source or domain) * self.scale
+        morph = gan.morph(scene, self.source or domain, self.scale)
         if self.nudges:  # At the image's size, since a nudge may be finer than the map.
             morph = F.interpolate(morph, gan.resolution, mode="bilinear", align_corners=False)
         for nudge in self.nudges:

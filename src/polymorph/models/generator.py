@@ -19,6 +19,7 @@ from polymorph.nets.layout.prior import MixturePrior
 from polymorph.nets.polymorphic.encoder import Encoder
 from polymorph.nets.stylegan2.core import Core
 from polymorph.nets.stylegan2.mapping import Mapping
+from polymorph.ops import maps
 from polymorph.runtime.randomness import normal, stream
 
 
@@ -77,7 +78,7 @@ class Generator(DomainModel, ABC):
         """
         return Scene(ws, noise)
 
-    def morph(self, scene: Scene, domain: str) -> Tensor:
+    def morph(self, scene: Scene, domain: str, scale: float = 1) -> Tensor:
         """A domain's morph maps `(B, 2, h, w)`: zero where nothing is morphed."""
         self.index(domain)
         size = self.spec.morph.size if self.spec.morph else self.resolution // 4
@@ -143,6 +144,39 @@ class Generator(DomainModel, ABC):
             for i, domain in enumerate(self.domains)
         }
         return Samples(images, morphs, w)
+
+    @torch.no_grad()
+    def correspondence(self, w: Tensor, source: str, target: str) -> Tensor:
+        """The morph maps `(B, 2, H, W)` that give `source`'s images of `w` the target's shape."""
+        return self.map_between(self.scene(self.styles(w)), source, target)
+
+    @torch.no_grad()
+    def move_points(self, w: Tensor, points: Tensor, source: str, target: str) -> Tensor:
+        """Where points `(B, P, 2)` of `source`'s images lie in the target's. x, y run from 0 to 1.
+
+        A point whose part the target does not show comes to lie outside that range.
+        """
+        points = torch.as_tensor(points).to(self.core.constant)
+        if points.ndim != 3 or points.shape[::2] != (len(w), 2):
+            raise PolymorphError(f"points must be ({len(w)}, P, 2), not {tuple(points.shape)}.")
+        if ((points - 0.5).abs() > 1.5).any():
+            raise PolymorphError("Points run from 0 to 1. Divide pixels by the image's size.")
+        return self.carry(self.scene(self.styles(w)), points, source, target)
+
+    def map_between(self, scene: Scene, source: str, target: str) -> Tensor:
+        """`correspondence`, of a scene."""
+        pixels = maps.centres(scene.ws, self.resolution)
+        return maps.as_map(self.carry(scene, pixels, target, source), self.resolution)
+
+    def carry(self, scene: Scene, points: Tensor, source: str, target: str) -> Tensor:
+        """`move_points`, in a scene. One child reaches another through the parent."""
+        self._check_morphs(True)
+        first, second = self.index(source), self.index(target)
+        if first and first != second:
+            points = maps.sources(self.morph(scene, source), points)
+        if second and first != second:
+            points = maps.destinations(self.morph(scene, target), points)
+        return points
 
     def _check_morphs(self, asked: bool) -> None:
         if asked and (self.conditional or not self.shares_core):

@@ -66,11 +66,11 @@ class PolymorphicGAN(Generator):
         merged = self.merge(features) if morphing and self.merge is not None else None
         return Scene(ws, noise, features, merged)
 
-    def morph(self, scene: Scene, domain: str) -> Tensor:
+    def morph(self, scene: Scene, domain: str, scale: float = 1) -> Tensor:
         child = self.child(domain)
         if child is None or child.morph_head is None:
             return super().morph(scene, domain)
-        morph: Tensor = child.morph_head(scene.merged)
+        morph: Tensor = child.morph_head(scene.merged, scale)
         return morph
 
     def draw(self, scene: Scene, domain: str, morph: Tensor | None = None) -> Tensor:

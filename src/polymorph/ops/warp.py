@@ -34,17 +34,6 @@ def warp(tensor: Tensor, morph: Tensor) -> Tensor:
     return sample_bilinear(tensor, x, y)
 
 
-def integrate(velocity: Tensor, halvings: int = 4) -> Tensor:
-    """The flow of a stationary field `(B, 2, h, w)`, by scaling and squaring (Arsigny et al. 2006).
-
-    Many small steps do not fold where one large step would.
-    """
-    morph: Tensor = velocity / 2**halvings
-    for _ in range(halvings):
-        morph = morph + warp(morph, morph)
-    return morph
-
-
 def warp_labels(labels: Tensor, morph: Tensor) -> Tensor:
     """Move class ids `(B, H, W)`: warp each class's mask, and take the strongest (section 4.3)."""
     classes: Tensor = labels.unique()
@@ -78,4 +67,4 @@ def sample_bilinear(tensor: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
     upper = blend(read(top, left), read(top, right), across)
     lower = blend(read(bottom, left), read(bottom, right), across)
-    return rearrange(blend(upper, lower, down), "(b h w) c -> b c h w", h=x.shape[1], w=x.shape[2])
+    return blend(upper, lower, down).view(*x.shape, pixels.shape[1]).permute(0, 3, 1, 2)

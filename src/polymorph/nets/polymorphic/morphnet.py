@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from polymorph.config.architecture import MorphSpec
 from polymorph.nets.stylegan2.layers import Conv
-from polymorph.ops.warp import integrate
+from polymorph.ops.maps import integrate
 
 
 def positional_encoding(channels: int, size: int, device: torch.device | None = None) -> Tensor:
@@ -53,7 +53,14 @@ class MorphHead(nn.Module):
         self.offsets = Conv(spec.width, 2, 3, activate=False)
         nn.init.zeros_(self.offsets.weight)  # Training starts from the identity.
 
-    def forward(self, merged: Tensor) -> Tensor:
+    def forward(self, merged: Tensor, scale: float = 1) -> Tensor:
+        """`scale` is how far a velocity field is followed, since a multiplied map would fold."""
         offsets: Tensor = self.offsets(self.hidden(merged).to(self.offsets.weight.dtype))
-        offsets = offsets.tanh() / self.eta
-        return integrate(offsets) if self.velocity else offsets
+        offsets = offsets.tanh() / self.eta * scale
+        if not self.velocity:
+            return offsets
+        if abs(scale) <= 1:
+            return integrate(offsets)
+        # Further than in training, the flow has detail that the field's own grid would fold.
+        finer = F.interpolate(offsets, scale_factor=4, mode="bilinear")
+        return integrate(finer, 5 + int(abs(scale)).bit_length())
