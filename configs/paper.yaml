@@ -4,6 +4,10 @@ model:
   morph_scale: 1
   morph_width: 512
   eta: 3
+  velocity: false
+  bending_weight: 0
+  folding_weight: 0
+  twisting_weight: 0
   head_width: 512
   residual_heads: false
   shared_heads: 1

@@ -9,7 +9,6 @@ model:
   channel_base: 2048
   channel_max: 128
   morph_width: 32
-  velocity: true
   head_ratio: 0.75
   chained_heads: true
   frozen_core_layers: 0

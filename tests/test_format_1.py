@@ -16,6 +16,7 @@ from polymorph.checkpoints.record import Record
 from polymorph.data import shapes
 from polymorph.data.dataset import Dataset
 from polymorph.images import sheets
+from polymorph.training import PolymorphicGANModule
 from polymorph.training.runner import plan
 
 FIXTURES = ROOT / "tests" / "fixtures" / "format-1"
@@ -62,6 +63,24 @@ def test_a_run_continues_with_its_weights_and_its_optimisers(run):
     names = [name for name in before["state_dict"] if name.startswith("generator.")]
     moved = max((after["state_dict"][n] - before["state_dict"][n]).abs().max() for n in names)
     assert 0 < moved < 0.2
+
+
+def test_a_run_keeps_its_free_offsets():
+    settings = polymorph.read_settings(["gan-run/config.yaml"]).model
+    assert settings.velocity
+    module = PolymorphicGANModule.load_from_checkpoint(
+        max(Path("gan-run/checkpoints").iterdir()),
+        data=Dataset("dataset", polymorph.load("gan-run").domains),
+        settings=settings,
+    )
+    stored = polymorph.load("gan-run")
+    assert module.average.spec == stored.spec
+    torch.testing.assert_close(
+        module.average.sample().morphs, stored.sample().morphs, rtol=0, atol=0
+    )
+    extend("gan-run", 0.024)
+    assert polymorph.load("gan-run").spec == stored.spec
+    assert "bending" not in Path("gan-run/metrics.csv").read_text()
 
 
 def test_a_run_can_be_tested():

@@ -87,3 +87,12 @@ def test_only_paired_images_count_towards_redrawing():
     )
     assert [losses.redrawing(fakes, reals, paired).item() for paired in (0, 1, 4)] == [0, 1, 4]
     assert losses.overflow(torch.tensor([-3, -1, 0.5, 2])) == 0.75
+
+
+def test_the_outline_gap_is_nothing_where_the_map_explains_the_child():
+    twins, shift = -torch.ones(1, 3, 32, 32), torch.zeros(1, 2, 8, 8)
+    twins[..., 8:16, 8:16] = 1
+    children = twins.roll(4, dims=3).clamp(max=0)
+    assert losses.outline_gap(children, twins, shift) == pytest.approx(2 / 3, abs=0.01)
+    shift[:, 0] = -0.25
+    assert losses.outline_gap(children, twins, shift) == 0

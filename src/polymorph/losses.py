@@ -7,6 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from polymorph.ops.maps import determinants
+from polymorph.ops.silhouette import soft_silhouette
+from polymorph.ops.warp import warp
+
 
 def non_saturating(fake_logits: Tensor) -> Tensor:
     """The generator's loss: -log σ(D(G(z)))."""
@@ -48,6 +52,29 @@ def bending(morph: Tensor) -> Tensor:
     """The squared second derivatives of morph maps `(B, 2, h, h)`, on one scale at any size."""
     second = (morph.diff(n=2, dim=axis) * (morph.shape[axis] / 4) ** 2 for axis in (2, 3))
     return torch.stack([each.square().mean() for each in second]).sum()
+
+
+def folding(morph: Tensor) -> Tensor:
+    """How far morph maps stretch a cell of the parent to more than ten times its area, or fold."""
+    return F.relu(0.1 - determinants(morph)).mean()
+
+
+def twisting(morph: Tensor) -> Tensor:
+    """The squared angle, in radians, by which morph maps turn each cell."""
+    curl = morph[:, 1].diff(dim=2)[:, 1:] - morph[:, 0].diff(dim=1)[:, :, 1:]
+    return (curl * morph.shape[2] / 4).square().mean()
+
+
+def outline_gap(images: Tensor, twins: Tensor, morph: Tensor) -> Tensor:
+    """One less the soft IoU of a child's silhouettes with its parent's `twins`', morphed.
+
+    A pixel counts by its area in both pictures, since labels move both ways.
+    """
+    own, moved = soft_silhouette(images), warp(soft_silhouette(twins)[:, None], morph)[:, 0]
+    in_parent = determinants(morph.detach()).clamp(0, 8)[:, None]
+    area = 1 + F.interpolate(in_parent, own.shape[1:], mode="bilinear")[:, 0]
+    either = (area * torch.maximum(own, moved)).sum(dim=(1, 2))
+    return ((area * (own - moved).abs()).sum(dim=(1, 2)) / (either + 1)).mean()
 
 
 def hinge(real_logits: Tensor, fake_logits: Tensor) -> Tensor:

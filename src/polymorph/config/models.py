@@ -1,7 +1,7 @@
 """The `model.*` settings: a class for each kind of model."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from polymorph.config.fields import Section, setting
 from polymorph.errors import PolymorphError
@@ -79,7 +79,10 @@ class GANSettings(ModelSettings):
         mixing: Probability of style mixing.
         weight_by_size: Weigh each domain's generator loss by its number of images.
         colour_weight: Weight of the term that makes a child's mean colour follow its twin's.
+        outline_weight: On a plain background: of the term that gives it its morphed twin's outline.
         bending_weight: Weight of the term that keeps morph maps smooth.
+        folding_weight: Weight of the term against folds.
+        twisting_weight: Weight of the term that keeps a map from turning things.
         layout_pictures: Pictures per domain that a layout core's encoders are fitted on.
         redraw_kimg: For so long a layout core learns only by redrawing real pictures.
         redraw_weight: Weight of that loss.
@@ -109,7 +112,7 @@ class GANSettings(ModelSettings):
     prior_components: int = setting(16, "fixed")
 
     morph: bool = setting(True, "fixed")
-    velocity: bool = setting(False, "fixed")
+    velocity: bool = setting(True, "fixed")
     morph_scale: int = setting(4, "fixed")
     morph_width: int = setting(128, "fixed")
     eta: float = setting(3.0, "fixed")
@@ -131,7 +134,10 @@ class GANSettings(ModelSettings):
     mixing: float = setting(0.9, least=0, most=1)
     weight_by_size: bool = True
     colour_weight: float = setting(0.0, least=0)
-    bending_weight: float = setting(0.0, least=0)
+    outline_weight: float = setting(0.0, least=0)
+    bending_weight: float = setting(0.1, least=0)
+    folding_weight: float = setting(5.0, least=0)
+    twisting_weight: float = setting(0.0, least=0)
     layout_pictures: int = setting(768, least=2, most=16_384)
     redraw_kimg: float = setting(0.4, least=0)
     redraw_weight: float = setting(2.5, least=0)
@@ -150,6 +156,15 @@ class GANSettings(ModelSettings):
     @property
     def takes_parent(self) -> bool:
         return self.from_parent
+
+
+# How runs of format 1 were trained, where today's defaults differ.
+FREE_OFFSETS: dict[str, Any] = {
+    "velocity": False,
+    "bending_weight": 0.0,
+    "folding_weight": 0.0,
+    "twisting_weight": 0.0,
+}
 
 
 @dataclass

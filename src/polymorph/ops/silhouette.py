@@ -1,7 +1,6 @@
 """The silhouette of an object on a plain background."""
 
 import torch
-from kornia.morphology import closing
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -12,11 +11,21 @@ def _border(images: Tensor) -> Tensor:
     return torch.cat([images[..., 0], images[..., -1], images[..., 0, :], images[..., -1, :]], 2)
 
 
+def _contrast(images: Tensor) -> Tensor:
+    """Against the border's colour, with one-pixel gaps closed."""
+    background = _border(images.detach()).median(dim=2).values[:, :, None, None]
+    contrast = F.pad((images - background).abs().amax(dim=1, keepdim=True), (1, 1, 1, 1))
+    return -F.max_pool2d(-F.max_pool2d(contrast, 3, 1, 1), 3, 1)[:, 0]
+
+
 def silhouette(images: Tensor) -> Tensor:
     """Where `(B, C, H, W)` differs from its border's colour, with one-pixel gaps closed."""
-    background = _border(images).median(dim=2).values[:, :, None, None]
-    inside = ((images - background).abs().amax(dim=1, keepdim=True) > THRESHOLD).float()
-    return closing(F.pad(inside, (1, 1, 1, 1)), inside.new_ones(3, 3))[:, 0, 1:-1, 1:-1] > 0
+    return _contrast(images) > THRESHOLD
+
+
+def soft_silhouette(images: Tensor) -> Tensor:
+    """The same from 0 to 1, with a gradient."""
+    return (_contrast(images) / THRESHOLD - 0.5).clamp(0, 1)
 
 
 def object_colour(images: Tensor) -> Tensor:

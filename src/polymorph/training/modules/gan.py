@@ -1,10 +1,10 @@
 """Training Polymorphic-GAN (section 3.5), its parent, and its baselines."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import torch
@@ -12,12 +12,13 @@ from PIL import Image
 from torch import Tensor, nn
 
 from polymorph import losses
-from polymorph.config.models import GANSettings
+from polymorph.config.models import FREE_OFFSETS, GANSettings
 from polymorph.config.registry import DISCRIMINATORS, lookup
 from polymorph.models.generator import Generator, Scene
 from polymorph.models.samples import Samples
 from polymorph.nets.backbones import dinov2, resnet
 from polymorph.nets.discriminators.base import Discriminator, Discriminators
+from polymorph.nets.polymorphic.morphnet import MorphHead
 from polymorph.nets.stylegan2.core import Core
 from polymorph.nets.stylegan2.mapping import Mapping as MappingNetwork
 from polymorph.ops.convolution import gradient_penalty
@@ -185,16 +186,19 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
         domain: str,
         share: float,
     ) -> Tensor:
-        """Add a child's colour and bending terms, and a subclass's own."""
+        """Add a child's colour and map terms, and a subclass's own."""
         settings, parent = self.settings, self.generator.domains[0]
-        if settings.colour_weight and domain != parent:
-            with torch.no_grad():
-                twins = self.generator.draw(scene, parent)
-            colour = self.record_loss("colour", domain, self.colour(fakes, domain, twins), share)
-            loss = loss + settings.colour_weight * colour
-        if settings.bending_weight and morph is not None:
-            bending = self.record_loss("bending", domain, losses.bending(morph), share)
-            loss = loss + settings.bending_weight * bending
+        twins = cache(torch.no_grad()(lambda: self.generator.draw(scene, parent)))
+        terms: dict[str, Callable[[], Tensor]] = {}
+        if domain != parent:
+            terms["colour"] = lambda: self.colour(fakes, domain, twins())
+        if morph is not None:
+            terms["outline"] = lambda: losses.outline_gap(fakes, twins(), morph)
+            for term in (losses.bending, losses.folding, losses.twisting):
+                terms[term.__name__] = partial(term, morph)
+        for name, measure in terms.items():
+            if weight := getattr(settings, f"{name}_weight"):
+                loss = loss + weight * self.record_loss(name, domain, measure(), share)
         return self.with_extra_losses(loss, fakes, domain, share)
 
     def r1_penalties(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
@@ -284,6 +288,17 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
         super().setup(stage)
         for net in self._large_networks() if self.settings.compile else ():
             net.compile()
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """The same weights can be offsets or a velocity, and format 1's are offsets."""
+        if "arguments" not in checkpoint["polymorph"]:
+            self.settings = replace(self.settings, **FREE_OFFSETS)
+            for net in self.modules():
+                if isinstance(net, MorphHead):
+                    net.velocity = False
+                elif isinstance(net, Generator) and net.spec.morph:
+                    net.spec = replace(net.spec, morph=replace(net.spec.morph, velocity=False))
+        super().on_load_checkpoint(checkpoint)
 
     def probe(self, images: int) -> None:
         self.rng, domain = torch.Generator(self.device), self.domains[-1]

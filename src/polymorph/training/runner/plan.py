@@ -8,7 +8,7 @@ from typing import Any
 from polymorph.checkpoints.foreign import read_any
 from polymorph.checkpoints.model_file import ModelFile, read_header
 from polymorph.checkpoints.record import Record
-from polymorph.config.models import GANSettings
+from polymorph.config.models import FREE_OFFSETS, GANSettings, ModelSettings
 from polymorph.config.presets import read_settings
 from polymorph.config.registry import kind_of
 from polymorph.config.settings import Settings
@@ -64,6 +64,8 @@ def make_plan(settings: Settings, run: Run, module: str | None) -> Plan:
         settings = replace(settings, evaluation=evaluation)
     resume, before = run.newest_checkpoint(), run.read_record()
     before = before if resume or run.model.exists() else None
+    if before and "model.velocity" not in before.fixed:
+        settings = replace(settings, model=_as_format_1(settings.model))
     if before and before.minutes:
         settings = _as_timed(settings, before, resume)
     rules = before.data_rules if before else RULES
@@ -79,6 +81,10 @@ def make_plan(settings: Settings, run: Run, module: str | None) -> Plan:
     )
     plan = Plan(settings, run, base, dataset, stages_of(settings, dataset), record, resume)
     return _continued(plan, before) if before else plan
+
+
+def _as_format_1(model: ModelSettings) -> ModelSettings:
+    return replace(model, **FREE_OFFSETS) if isinstance(model, GANSettings) else model
 
 
 def _as_timed(settings: Settings, before: Record, resume: Checkpoint | None) -> Settings:
@@ -203,7 +209,7 @@ def _continued(plan: Plan, before: Record) -> Plan:
     if in_parent_stage or plan.record.parent_hash:
         del fixed["parent_kimg"]
     # A setting that a later release added had its default.
-    defaults = type(plan.settings.model)().with_role("fixed") | {"module": None}
+    defaults = _as_format_1(type(plan.settings.model)()).with_role("fixed") | {"module": None}
     if changed := differences(defaults | before.fixed, fixed):
         raise PolymorphError(
             f"{run.folder} holds a run that differs from this one:{changed}\n"
