@@ -1,4 +1,4 @@
-"""A procedural dataset with known poses and part masks.
+"""A procedural dataset with known poses, part masks and keypoints.
 
 Mushrooms, houses and bottles draw their pose, size and hue from the same ranges, and each has a
 top and a base. Only their shapes differ.
@@ -37,11 +37,20 @@ _OUTLINES: dict[str, tuple[_Outline, _Outline]] = {  # Top and base; y points do
 DOMAINS = tuple(_OUTLINES)
 
 
+def keypoints(domain: str) -> _Outline:
+    """The apex, the top's two lower corners, the point between them, and the base's corners."""
+    top, base = (np.array(outline) for outline in _OUTLINES[domain])
+    (wide, joint), (narrow, foot) = top.max(axis=0), base.max(axis=0)
+    corners = [(-wide, joint), (wide, joint), (0, joint), (-narrow, foot), (narrow, foot)]
+    return [(0, top[:, 1].min()), *corners]
+
+
 @dataclass(frozen=True)
 class Shape:
     picture: Image.Image
     mask: NDArray[np.uint8]
     angle: float  # Degrees clockwise.
+    points: NDArray[np.float64]  # Its `keypoints`, from 0 to 1.
 
 
 def draw(domain: str, split: str, index: int, size: int = 32) -> Shape:
@@ -63,4 +72,6 @@ def draw(domain: str, split: str, index: int, size: int = 32) -> Shape:
         colorsys.hsv_to_rgb(hue, 0.3, 1),
     ]
     pixels = (coverage @ np.array(colours) * 255).round().astype(np.uint8)
-    return Shape(Image.fromarray(pixels), coverage.argmax(axis=2).astype(np.uint8), angle)
+    mask = coverage.argmax(axis=2).astype(np.uint8)
+    marks = (np.array(keypoints(domain)) @ placement + shift + 1) / 2
+    return Shape(Image.fromarray(pixels), mask, angle, marks)

@@ -46,6 +46,9 @@ def observe(model: Generator, evaluator: Evaluator, count: int) -> dict[str, Obs
                 observed[domain]["thumbnail"] = thumbnails(images.clamp(-1, 1)).cpu()
                 morph = model.morph(scene, domain)
                 observed[domain]["morph"] = F.interpolate(morph, 32, mode="bilinear").cpu()
+                if model.spec.morph and domain != model.domains[0]:
+                    observed[domain]["folded"] = alignment.folded(morph).cpu()
+                    observed[domain]["round_trip"] = alignment.round_trip(morph).cpu()
         return observed
 
     jobs, each = -(-count // size), -(-neighbours.MOST // size)
@@ -87,6 +90,9 @@ def report(model: Generator, evaluator: Evaluator) -> Report:
         for name, metric in METRICS.items():
             if metric.of_features:
                 scores[name] = metric.of_features(reals, fakes) if len(reals) > 1 else math.nan
+        if "folded" in each:
+            scores["folded"] = each["folded"].mean().item()
+            scores["round_trip"] = each["round_trip"].mean().item() * model.resolution
         findings, shown = _check_memory(evaluator, domain, each["thumbnail"], scores)
         result.findings += findings
         rows |= shown
@@ -174,5 +180,5 @@ def _alignment(observed: dict[str, Observations], evaluator: Evaluator, parent: 
             scores[domain]["outline_iou_unmoved"] = alignment.iou(outline, own)
         if judges:
             with torch.no_grad():
-                scores[domain] |= judges.compare(images[parent], images[domain], morph, domain)
+                scores[domain] |= judges.compare(images, morph, parent, domain)
     return scores

@@ -1,8 +1,10 @@
-"""Pose and part masks on the procedural data (Table 3 and section 4.6).
+"""Pose, part masks and keypoints on the procedural data (Table 3 and section 4.6).
 
 Generated samples have no ground truth, so a regressor and a segmenter label them. Both learn from
 the real images of all domains, and their held-out error is reported beside their verdicts.
 """
+
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -14,8 +16,11 @@ from polymorph.evaluation.cache import cached
 from polymorph.images.sheets import from_bytes, to_pixels
 from polymorph.metrics.alignment import mean_iou
 from polymorph.metrics.judges import PoseRegressor, Segmenter, angle_error, train_network
+from polymorph.ops.maps import centres, destinations
 from polymorph.ops.warp import warp_labels
 from polymorph.runtime.randomness import seeded, stream
+
+NEAR = 0.1  # Of the side, within which a keypoint is correct.
 
 
 def truth(domain: str, split: str, count: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -63,16 +68,42 @@ class ShapeJudges(nn.Module):
     def parts(self, images: Tensor) -> Tensor:
         return torch.cat([self.segmenter(part).argmax(dim=1) for part in images.split(100)])
 
+    def points(self, images: Tensor, domain: str) -> Tensor:
+        """Keypoints `(B, K, 2)`: a known shape's, moved to the angle, area and centre found."""
+        known = shapes.draw(domain, "train", 0, 256)
+        marks = torch.view_as_complex(torch.from_numpy(known.points).float())
+        centre, area = _centre_and_area(torch.from_numpy(known.mask)[None])
+        own_centre, own_area = _centre_and_area(self.parts(images))
+        angle = (self.regressor.degrees(images) - known.angle).deg2rad()
+        turned = (marks - centre) * torch.polar((own_area / area).sqrt(), angle)[:, None]
+        return torch.view_as_real(turned + own_centre[:, None])
+
     def compare(
-        self, parents: Tensor, twins: Tensor, morph: Tensor, domain: str
+        self, images: Mapping[str, Tensor], morph: Tensor, parent: str, domain: str
     ) -> dict[str, float]:
-        """How well a domain's samples keep the pose and parts of the parent's."""
-        reals, masks, angles = truth(domain, "val", shapes.COUNTS["val"])
+        """How well a domain's samples keep the pose, parts and keypoints of the parent's."""
+        parents, twins, count = images[parent], images[domain], shapes.COUNTS["val"]
+        reals, masks, angles = truth(domain, "val", count)
+        marks = torch.tensor(np.stack([shapes.draw(domain, "val", i).points for i in range(count)]))
         theirs, own, degrees = self.parts(parents), self.parts(twins), self.regressor.degrees
+        start, end = self.points(parents, parent), self.points(twins, domain)
+        moved, unmoved = ((each - end).norm(dim=2) for each in (destinations(morph, start), start))
         return {
             "part_miou": mean_iou(warp_labels(theirs, morph), own),
             "part_miou_unmoved": mean_iou(theirs, own),
             "segmenter_miou": mean_iou(self.parts(reals), masks),
             "pose_error": angle_error(degrees(parents), degrees(twins)),
             "regressor_error": angle_error(degrees(reals), angles),
+            "keypoint_error": 32 * moved.mean().item(),
+            "keypoint_error_unmoved": 32 * unmoved.mean().item(),
+            "finder_error": 32 * (self.points(reals, domain) - marks).norm(dim=2).mean().item(),
+            "pck": (moved < NEAR).float().mean().item(),
+            "pck_unmoved": (unmoved < NEAR).float().mean().item(),
         }
+
+
+def _centre_and_area(masks: Tensor) -> tuple[Tensor, Tensor]:
+    """Of the foreground in `(B, H, W)`, where the image spans 1. The centre is complex."""
+    inside = (masks > 0).flatten(1).float()
+    centre = inside @ centres(inside, masks.shape[1])[0] / inside.sum(1, keepdim=True).clamp(min=1)
+    return torch.view_as_complex(centre), inside.mean(dim=1)

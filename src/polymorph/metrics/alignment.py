@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from polymorph.ops import maps
+
 
 def twin_rate(features: Tensor, others: Tensor, pool: int = 100) -> float:
     """How often the nearest in a pool of the other domain's samples is the one of the same latent.
@@ -24,6 +26,18 @@ def correlation(a: Tensor, b: Tensor) -> float:
 def colour_agreement(images: Tensor, others: Tensor) -> float:
     """The correlation between twins' mean colours, or brightness if grey."""
     return correlation(images.mean(dim=(2, 3)), others.mean(dim=(2, 3)))
+
+
+def folded(morph: Tensor) -> Tensor:
+    """The share `(B,)` of each map's cells in which it turns over."""
+    return (maps.determinants(morph) <= 0).float().mean(dim=(1, 2))
+
+
+def round_trip(morph: Tensor) -> Tensor:
+    """How far `(B,)` a child's points miss by way of the parent, where the image spans 1."""
+    points = maps.centres(morph, 12)
+    missed: Tensor = (maps.destinations(morph, maps.sources(morph, points)) - points).norm(dim=2)
+    return missed.mean(dim=1)
 
 
 def iou(masks: Tensor, others: Tensor) -> float:
