@@ -7,9 +7,9 @@ import tempfile
 import torch
 
 import polymorph
-from polymorph.apps import masks
 from polymorph.apps.outputs import Output
 from polymorph.cli.main import main
+from polymorph.data.masks import mask_picture
 from polymorph.evaluation.subject import data_of
 from polymorph.images import sheets
 from polymorph.ops.silhouette import silhouette
@@ -23,7 +23,7 @@ with tempfile.TemporaryDirectory() as folder:
             for place in ("photos", domain):
                 output.picture(f"{place}/{domain}{i}.png", sheets.to_picture(image))
     for seed, mask in enumerate(silhouette(sneakers) * torch.where(torch.arange(32) < 17, 1, 2)):
-        output.picture(f"painted/{seed}.png", masks.mask_picture(mask))
+        output.picture(f"painted/{seed}.png", mask_picture(mask))
 
     out = f"{folder}/out"
     for figure, result, words in [

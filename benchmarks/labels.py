@@ -11,9 +11,10 @@ import torch
 from PIL import Image
 
 import polymorph
-from polymorph.apps import labellers, masks
+from polymorph.apps import labellers
 from polymorph.apps.outputs import Output
 from polymorph.cli.main import main
+from polymorph.data.masks import mask_picture
 from polymorph.evaluation.shapes import ShapeJudges, truth
 from polymorph.evaluation.subject import settings_of
 from polymorph.images import sheets
@@ -25,7 +26,7 @@ gan, painter = polymorph.load(name), ShapeJudges(settings_of(name).evaluation.ju
 with tempfile.TemporaryDirectory() as temporary:
     painted, out = Path(temporary, "painted"), Path(temporary, "out")
     for seed, mask in enumerate(painter.parts(gan.sample(range(10)).images[gan.domains[0]])):
-        Output("masks", painted).picture(f"{seed}.png", masks.mask_picture(mask))
+        Output("masks", painted).picture(f"{seed}.png", mask_picture(mask))
     assert main(["masks", name, str(out), "--painted", str(painted), "--seeds", "100-599"]) == 0
     Path(picture).write_bytes((out / "grid.png").read_bytes())
     for domain in gan.domains[1:]:

@@ -11,6 +11,7 @@ import polymorph
 from polymorph.apps import labellers, masks
 from polymorph.apps.painted import find_truncation, painted_on, read_painted
 from polymorph.checkpoints.model_file import ModelFile
+from polymorph.data.masks import mask_picture
 from polymorph.images.sheets import from_bytes, to_picture, to_pixels
 from polymorph.metrics.alignment import iou, mean_iou
 from polymorph.ops.silhouette import silhouette
@@ -51,7 +52,7 @@ def test_masks_follow_each_domains_shape_and_feed_prepare():
 def test_a_few_painted_samples_label_the_rest(footwear, form):
     Path("painted").mkdir()
     for seed, mask in enumerate(toe_and_heel(footwear.sample(range(5)).images["sneaker"])):
-        picture = masks.mask_picture(mask)
+        picture = mask_picture(mask)
         (picture if form == "ids" else picture.convert("RGB")).save(f"painted/{seed}.png")
     painted, _ = read_painted("painted")
     labeller = labellers.from_painted(footwear, painted, steps=80)
@@ -65,7 +66,7 @@ def test_labelled_real_pictures_train_a_segmenter(footwear):
     images = footwear.sample(range(16)).images["sneaker"]
     for kind, found in (
         ("images", map(to_picture, images)),
-        ("masks", map(masks.mask_picture, silhouette(images))),
+        ("masks", map(mask_picture, silhouette(images))),
     ):
         for i, picture in enumerate(found):
             picture.resize((64, 64), Image.Resampling.NEAREST).save(

@@ -1,16 +1,17 @@
-"""Three ways to label the parent's samples: a segmenter, labelled pictures, or painted samples."""
+"""Three ways to label a domain's samples: a segmenter, labelled pictures, or painted samples."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
+from polymorph.apps import pixels
 from polymorph.conditioning.pretrained import Segments
 from polymorph.data.masks import read_mask
 from polymorph.data.sources import from_place
@@ -21,19 +22,33 @@ from polymorph.images.reading import UNLABELLED
 from polymorph.images.sheets import from_bytes, to_picture, to_pixels
 from polymorph.metrics.judges import Segmenter, train_network
 from polymorph.models.generator import Generator, Scene
+from polymorph.ops.warp import warp_labels
+from polymorph.runtime import limits
 from polymorph.runtime.randomness import normal, seeded, stream
+
+TRUST = 4.0  # The logit by which a moved label leads before any correction is learnt.
 
 
 @dataclass(frozen=True)
 class Labeller:
-    """`label` takes a scene and the parent's images of it, and gives class ids `(B, H, W)`."""
+    """`label` takes a scene and the domain's images of it, and gives class ids `(B, H, W)`.
+
+    Another domain's correction takes its own images and the ids that were moved there.
+    """
 
     label: Callable[[Scene, Tensor], Tensor]
     classes: Sequence[str] = ()  # Names by id. Ids beyond them are named by their number.
+    domain: str | None = None  # By default the parent.
+    corrections: Mapping[str, Callable[[Scene, Tensor, Tensor], Tensor]] = field(
+        default_factory=dict
+    )
 
 
 def from_segmenter(
-    segmenter: str | Callable[[Tensor], Tensor], classes: Sequence[str] = (), device: str = "auto"
+    segmenter: str | Callable[[Tensor], Tensor],
+    classes: Sequence[str] = (),
+    device: str = "auto",
+    domain: str | None = None,
 ) -> Labeller:
     """From a Hugging Face name, or a function of images to ids `(B, H, W)` or to class scores."""
     if isinstance(segmenter, str):
@@ -45,7 +60,7 @@ def from_segmenter(
             ]
             return torch.from_numpy(np.stack(maps))
 
-        return from_segmenter(segment, model.classes)
+        return from_segmenter(segment, model.classes, domain=domain)
 
     def label(scene: Scene, images: Tensor) -> Tensor:
         found = torch.as_tensor(segmenter(images))
@@ -61,11 +76,11 @@ def from_segmenter(
             raise PolymorphError("The segmenter must give whole class ids from 0 to 255.")
         return ids.to(images.device)
 
-    return Labeller(label, classes)
+    return Labeller(label, classes, domain)
 
 
 def train_segmenter(
-    pixels: Tensor,
+    images: Tensor,
     masks: Tensor,
     steps: int = 600,
     seed: int = 0,
@@ -73,22 +88,23 @@ def train_segmenter(
 ) -> Segmenter:
     """A small U-Net, from uint8 images `(N, C, H, W)` and their ids `(N, H, W)`."""
     with seeded(seed, "segmenter"):
-        network = Segmenter(pixels.shape[1], _class_count(masks)).to(device)
+        network = Segmenter(images.shape[1], _class_count(masks)).to(device)
     rng = stream(seed, "segmenter")
 
     def loss_at(step: int) -> Tensor:
-        chosen = torch.randint(len(pixels), (16,), generator=rng)
+        chosen = torch.randint(len(images), (16,), generator=rng)
         # With noise, since it must carry over between real and generated images.
-        noisy = from_bytes(pixels[chosen]) + 0.1 * normal(rng, 16, *pixels.shape[1:])
-        ids = masks[chosen].to(device).long()
-        return F.cross_entropy(network(noisy.to(device)), ids, ignore_index=UNLABELLED)
+        noisy = from_bytes(images[chosen]) + 0.1 * normal(rng, 16, *images.shape[1:])
+        return _error(network(noisy.to(device)), masks[chosen].to(device).long())
 
     train_network(network, loss_at, steps, 1e-2, "segmenter")
     return network
 
 
-def from_labelled(gan: Generator, folder: str | Path, steps: int = 600, seed: int = 0) -> Labeller:
-    """From real pictures of the parent domain in `images/`, with their masks in `masks/`."""
+def from_labelled(
+    gan: Generator, folder: str | Path, steps: int = 600, seed: int = 0, domain: str | None = None
+) -> Labeller:
+    """From real pictures of a domain in `images/`, with their masks in `masks/`."""
     crop: pictures.Crop = "pad" if gan.crop == "pad" else "centre"
     size = (gan.resolution, gan.resolution)
     images, masks = [], []
@@ -112,28 +128,7 @@ def from_labelled(gan: Generator, folder: str | Path, steps: int = 600, seed: in
             images.append(to_pixels(pictures.with_channels(picture, gan.channels)))
             masks.append(to_pixels(mask)[0])
     network = train_segmenter(torch.stack(images), torch.stack(masks), steps, seed, gan.device)
-    return from_segmenter(network, reading.masks.classes)
-
-
-class _PixelClassifier(nn.Module):
-    """A two-layer perceptron on each pixel's core features, after DatasetGAN.
-
-    Its first layer acts on every level before upsampling, which gives the same sums in far less
-    memory than upsampling thousands of channels.
-    """
-
-    def __init__(self, examples: Sequence[Tensor], classes: int, width: int = 64) -> None:
-        super().__init__()
-        self.scales = [u.std(dim=(0, 2, 3), keepdim=True) + 1e-3 for u in examples]
-        self.levels = nn.ModuleList(nn.Conv2d(u.shape[1], width, 1) for u in examples)
-        self.out = nn.Conv2d(width, classes, 1)
-
-    def forward(self, features: Sequence[Tensor]) -> Tensor:
-        hidden = self.levels[0](features[0] / self.scales[0])
-        for level, u, scale in zip(self.levels[1:], features[1:], self.scales[1:], strict=True):
-            hidden = F.interpolate(hidden, u.shape[2:], mode="bilinear") + level(u / scale)
-        logits: Tensor = self.out(F.relu(hidden))
-        return logits
+    return from_segmenter(network, reading.masks.classes, domain=domain)
 
 
 def from_painted(
@@ -143,29 +138,63 @@ def from_painted(
     truncation: float = 1.0,
     steps: int = 300,
     seed: int = 0,
+    domain: str | None = None,
+    corrections: Mapping[str, Mapping[int, Tensor]] | None = None,
 ) -> Labeller:
-    """From class ids `(H, W)` painted on a few parent samples, by their seeds."""
-    size = (gan.resolution, gan.resolution)
+    """From class ids `(H, W)` painted on a few of a domain's samples, by their seeds.
+
+    `corrections` are painted on other domains' samples, where the moved masks are wrong.
+    """
+    source, size = domain or gan.domains[0], (gan.resolution, gan.resolution)
+    painted = {source: masks, **(corrections or {})}
     if not masks:
         raise PolymorphError("There are no painted samples.")
-    for name, mask in masks.items():
+    limits.check("Painted samples", sum(map(len, painted.values())), limits.MARKED_SAMPLES)
+    for name, mask in (each for by_seed in painted.values() for each in by_seed.items()):
         check_size(f"of seed {name}", tuple(mask.shape[::-1]), size, "a sample")
-    labels = _binary_as_ids(torch.stack(list(masks.values()))).long().to(gan.device)
+    every = _binary_as_ids(torch.stack([m for each in painted.values() for m in each.values()]))
+    own, *others = every.long().to(gan.device).split([len(each) for each in painted.values()])
+    _class_count(own)
+    count = _class_count(every)
 
-    def inputs(scene: Scene, images: Tensor) -> list[Tensor]:
-        return [*scene.features, images]
+    examples = pixels.features_of(gan, *pixels.drawn(gan, masks, truncation, source), source)
+    network = pixels.learn(examples, count, lambda logits: _error(logits, own), steps, seed)
 
-    with torch.no_grad():
-        scene = gan.scene(gan.styles(gan.map(gan.latents(masks), truncation)), morphing=False)
-        examples = inputs(scene, gan.draw(scene, gan.domains[0]).clamp(-1, 1))
-    with seeded(seed, "pixel classifier"):
-        network = _PixelClassifier(examples, _class_count(labels)).to(gan.device)
+    def label(scene: Scene, images: Tensor) -> Tensor:
+        ids: Tensor = network(pixels.features_of(gan, scene, images, source)).argmax(dim=1)
+        return ids
 
-    def loss_at(step: int) -> Tensor:
-        return F.cross_entropy(network(examples), labels, ignore_index=UNLABELLED)
+    @torch.no_grad()
+    def correction(target: str, strokes: Tensor) -> Callable[[Scene, Tensor, Tensor], Tensor]:
+        """It follows the strokes, and elsewhere the moved masks."""
 
-    train_network(network, loss_at, steps, 1e-2, "pixel classifier")
-    return Labeller(lambda scene, images: network(inputs(scene, images)).argmax(dim=1), classes)
+        def inputs(scene: Scene, images: Tensor, moved: Tensor) -> list[Tensor]:
+            one_hot = F.one_hot(moved, count).movedim(3, 1).to(images)
+            return [*pixels.features_of(gan, scene, images, target), TRUST * one_hot]
+
+        scene, images = pixels.drawn(gan, painted[target], truncation, target)
+        ids = label(scene, gan.draw(scene, source).clamp(-1, 1))
+        moved = warp_labels(ids, gan.map_between(scene, source, target))
+        examples, wanted = inputs(scene, images, moved), moved.where(strokes == UNLABELLED, strokes)
+
+        def loss(change: Tensor) -> Tensor:
+            return _error(change + examples[-1], strokes) + _error(change + examples[-1], wanted)
+
+        changer = pixels.learn(examples, count, loss, steps, seed)
+
+        def correct(scene: Scene, images: Tensor, moved: Tensor) -> Tensor:
+            given = inputs(scene, images, moved)
+            ids: Tensor = (changer(given) + given[-1]).argmax(dim=1)
+            return ids
+
+        return correct
+
+    pairs = zip(corrections or {}, others, strict=True)
+    return Labeller(label, classes, source, {d: correction(d, strokes) for d, strokes in pairs})
+
+
+def _error(logits: Tensor, ids: Tensor) -> Tensor:
+    return F.cross_entropy(logits, ids, ignore_index=UNLABELLED)
 
 
 def check_size(name: str, size: tuple[int, ...], wanted: tuple[int, ...], of: str) -> None:

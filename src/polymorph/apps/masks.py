@@ -1,101 +1,186 @@
-"""Free segmentation labels: the parent's masks, moved by each domain's morph map (section 4.3)."""
+"""Free labels: one domain's masks and keypoints, moved to all others (section 4.3)."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 
 import torch
-from PIL import Image
+from PIL import Image, ImageDraw
 from torch import Tensor
 
+from polymorph.apps.datasets import doubts
+from polymorph.apps.datasets.formats import FORMATS, Example
+from polymorph.apps.keypoints import Pointer
 from polymorph.apps.labellers import Labeller
-from polymorph.apps.morphing import Nudge, Reshape
+from polymorph.apps.morphing import Nudge
 from polymorph.apps.outputs import Output
 from polymorph.apps.sampling import GRID, NamedLatents
-from polymorph.data.masks import PALETTE
-from polymorph.errors import PolymorphError
+from polymorph.apps.tables import Table
+from polymorph.data.masks import PALETTE, mask_picture
+from polymorph.errors import PolymorphError, unknown
 from polymorph.images import sheets
-from polymorph.models.generator import Generator
+from polymorph.models.generator import Generator, Scene
 from polymorph.models.polymorphic import polymorphic
+from polymorph.ops.maps import destinations
 from polymorph.ops.warp import warp_labels
+from polymorph.runtime import limits
+from polymorph.runtime.progress import log
+from polymorph.runtime.randomness import derive_seed
+
+SAMPLES = "samples.csv"
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """Aligned images `(B, C, H, W)` and their class ids `(B, H, W)`, by domain."""
+    """By domain: images `(B, C, H, W)`, class ids `(B, H, W)` and points `(B, K, 2)`."""
 
     images: dict[str, Tensor]
     masks: dict[str, Tensor]
+    points: dict[str, Tensor] = field(default_factory=dict)
+    astray: dict[str, Tensor] = field(default_factory=dict)  # See `doubts.astray`.
 
     def grid(self, columns: int = 8) -> Image.Image:
-        """Each domain's images, tinted by their masks."""
+        """Each domain's images, tinted by their masks and under their points."""
         return sheets.grid(
             {
-                domain: list(map(overlay, images[:columns], self.masks[domain]))
+                domain: [self._picture(domain, i) for i in range(min(columns, len(images)))]
                 for domain, images in self.images.items()
             }
         )
 
-
-def mask_picture(mask: Tensor) -> Image.Image:
-    """An index PNG's picture: its values are the ids, and its palette only shows them."""
-    picture = Image.fromarray(mask.byte().cpu().numpy())
-    picture.putpalette([channel for colour in PALETTE for channel in colour])
-    return picture
-
-
-def overlay(image: Tensor, mask: Tensor) -> Image.Image:
-    return Image.blend(
-        sheets.to_picture(image).convert("RGB"), mask_picture(mask).convert("RGB"), 0.5
-    )
+    def _picture(self, domain: str, i: int) -> Image.Image:
+        picture = sheets.to_picture(self.images[domain][i]).convert("RGB")
+        if self.masks:
+            picture = Image.blend(picture, mask_picture(self.masks[domain][i]).convert("RGB"), 0.5)
+        picture = sheets.enlarge(picture)
+        points = (self.points[domain][i] * picture.width).tolist() if self.points else ()
+        for point, colour in zip(points, PALETTE[1:], strict=False):
+            ImageDraw.Draw(picture).circle(point, picture.width / 36, colour, "white")
+        return picture
 
 
 @torch.no_grad()
-def label(gan: Generator, labeller: Labeller, w: Tensor, nudges: Sequence[Nudge] = ()) -> Labelled:
-    """The images of `w` with their masks. `nudges` move the children's masks, not their images."""
+def label(
+    gan: Generator,
+    labeller: Labeller | None,
+    w: Tensor,
+    nudges: Sequence[Nudge] = (),
+    pointer: Pointer | None = None,
+) -> Labelled:
+    """The images of `w` with their labels. `nudges` move the moved labels, and no image."""
     polymorphic(gan, "morph maps to move masks with")
-    scene, (parent, *children) = gan.scene(gan.styles(w)), gan.domains
-    images = {domain: gan.draw(scene, domain).clamp(-1, 1) for domain in gan.domains}
-    masks = {parent: labeller.label(scene, images[parent])}
-    for child in children:
-        masks[child] = warp_labels(masks[parent], Reshape(nudges=nudges).morph(gan, scene, child))
-    return Labelled(images, masks)
+    origins = {each.domain or gan.domains[0] for each in (labeller, pointer) if each}
+    if len(origins) != 1:
+        raise PolymorphError("Give masks or keypoints, or both of one domain.")
+    scene, source = gan.scene(gan.styles(w)), origins.pop()
+    gan.index(source)
+    found = Labelled({domain: gan.draw(scene, domain).clamp(-1, 1) for domain in gan.domains}, {})
+    if labeller:
+        found.masks[source] = labeller.label(scene, found.images[source])
+    if pointer:
+        found.points[source] = pointer.find(scene, found.images[source])
+    for target in gan.domains:
+        if target != source:
+            _move(gan, scene, found, source, target, nudges)
+        if labeller and (correct := labeller.corrections.get(target)):
+            found.masks[target] = correct(scene, found.images[target], found.masks[target])
+        labels = found.masks.get(target), found.points.get(target)
+        found.astray[target] = doubts.astray(gan, scene, source, target, *labels)
+    return found
+
+
+def _move(
+    gan: Generator, scene: Scene, found: Labelled, source: str, target: str, nudges: Sequence[Nudge]
+) -> None:
+    morph = gan.map_between(scene, source, target)
+    for nudge in nudges:
+        morph = nudge.apply(morph)
+    if found.masks:
+        found.masks[target] = warp_labels(found.masks[source], morph)
+    if (points := found.points.get(source)) is not None:
+        moved = destinations(morph, points) if nudges else gan.carry(scene, points, source, target)
+        found.points[target] = moved
 
 
 def write_masks(
     gan: Generator,
-    labeller: Labeller,
+    labeller: Labeller | None,
     out: str | Path,
     seeds: Sequence[int] = range(100),
     truncation: float = 1.0,
     nudges: Sequence[Nudge] = (),
+    *,
+    pointer: Pointer | None = None,
+    format: str = "png",
+    val: float = 0.1,
+    skip_doubtful: bool = False,
 ) -> Path:
-    """Write `<domain>/images/`, `<domain>/masks/` and `classes.json`, and return `grid.png`."""
-    output, highest = claim_masks(gan, out, seeds), 0
-    latents = NamedLatents.from_seeds(gan, seeds, truncation)
-    for batch, (names, w) in enumerate(latents.batches(gan.batch_size)):
-        labelled = label(gan, labeller, w, nudges)
-        highest = max(highest, int(labelled.masks[gan.domains[0]].max()))
-        for domain in gan.domains:
-            pairs = zip(names, labelled.images[domain], labelled.masks[domain], strict=True)
-            for name, image, mask in pairs:
-                output.picture(f"{domain}/images/{name}.png", sheets.to_picture(image))
-                output.picture(f"{domain}/masks/{name}.png", mask_picture(mask))
-        if batch == 0:
-            output.sheet(GRID, labelled.grid())
-    classes = {i: f"class {i}" for i in range(highest + 1)} | dict(enumerate(labeller.classes))
-    output.text("classes.json", json.dumps(classes, indent=1, ensure_ascii=False) + "\n")
+    """Write a dataset for each domain, with `classes.json` and `samples.csv`. Return `grid.png`."""
+    output, splits = claim_masks(gan, out, seeds, format, val), _splits(seeds, val)
+    folders = {d: FORMATS[format](output, d, pointer.names if pointer else ()) for d in gan.domains}
+
+    latents = NamedLatents.from_seeds(gan, seeds, truncation).batches(gan.batch_size)
+    batches = ((names, label(gan, labeller, w, nudges, pointer)) for names, w in latents)
+    first = list(islice(batches, doubts.examples_needed(gan.resolution) // gan.batch_size))
+    opinions = doubts.second_opinions((each.images, each.masks) for _, each in first)
+    highest = 0
+    rows: list[list[str]] = []
+    for names, found in chain(first, batches):
+        if not rows:
+            output.sheet(GRID, found.grid())
+        highest = max([highest, *(int(masks.max()) for masks in found.masks.values())])
+        for domain, images in found.images.items():
+            masks, points = found.masks.get(domain), found.points.get(domain)
+            verdicts = doubts.verdicts(found.astray[domain], opinions.get(domain), images, masks)
+            for i, (seed, verdict) in enumerate(zip(map(int, names), verdicts, strict=True)):
+                skipped = skip_doubtful and verdict.doubtful
+                rows.append([domain, str(seed), "" if skipped else splits[seed], *verdict.cells()])
+                if not skipped:
+                    own = (
+                        None if each is None else each[i].cpu().numpy() for each in (masks, points)
+                    )
+                    picture = sheets.to_picture(images[i])
+                    folders[domain].add(
+                        Example(seed, splits[seed], verdict.doubtful, picture, *own)
+                    )
+
+    classes = {}
+    if labeller:
+        classes = {i: f"class {i}" for i in range(highest + 1)} | dict(enumerate(labeller.classes))
+        output.text("classes.json", json.dumps(classes, indent=1, ensure_ascii=False) + "\n")
+    for folder in folders.values():
+        folder.finish(classes)
+    output.text(SAMPLES, Table(["domain", "seed", "split", *doubts.COLUMNS], rows).csv())
+    if doubtful := sum(row[-1] == "yes" for row in rows):
+        fate = "are left out" if skip_doubtful else "--skip-doubtful would leave out"
+        log.info(f"{SAMPLES} flags {doubtful:,} of {len(rows):,} pictures' labels, which {fate}.")
     return output.folder / GRID
 
 
-def claim_masks(gan: Generator, out: str | Path, seeds: Sequence[int]) -> Output:
-    """Masks of two labellers must not mix, so the folder may hold none."""
+def _splits(seeds: Sequence[int], val: float) -> dict[int, str]:
+    """Twins share a split, so that a model trained on several domains meets no scene twice."""
+    count = min(len(seeds) - 1, max(val > 0, round(val * len(seeds))))
+    held_out = set(sorted(seeds, key=lambda seed: derive_seed("split", seed))[:count])
+    return {seed: "val" if seed in held_out else "train" for seed in seeds}
+
+
+def claim_masks(
+    gan: Generator, out: str | Path, seeds: Sequence[int], format: str = "png", val: float = 0.1
+) -> Output:
+    """Labels of two labellers must not mix, so the folder may hold none."""
     polymorphic(gan, "morph maps to move masks with")
-    output = Output("masks", out)
-    if any(any((output.folder / domain / "masks").glob("*")) for domain in gan.domains):
+    limits.check("Seeds", len(seeds), limits.SEEDS)
+    if format not in FORMATS:
+        raise unknown("format", format, FORMATS)
+    if not 0 <= val < 1:
+        raise PolymorphError(f"The share for validation must be from 0 to below 1, not {val:g}.")
+    output, splits = Output("masks", out), _splits(seeds, val)
+    held = (Path(out, d, kind) for d in gan.domains for kind in ("masks", "labels", "annotations"))
+    if any(any(folder.glob("*")) for folder in held):
         raise PolymorphError(f"{out} already holds masks. Choose another folder, or remove it.")
-    output.claim([GRID, "classes.json"])
-    folders = [f"{domain}/{kind}" for domain in gan.domains for kind in ("images", "masks")]
-    output.claim(NamedLatents.from_seeds(gan, seeds).files(folders))
+    output.claim([GRID, SAMPLES, "classes.json"])
+    for domain in gan.domains:
+        output.claim(FORMATS[format](output, domain).files(splits))
     return output

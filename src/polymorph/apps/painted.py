@@ -1,6 +1,6 @@
-"""Masks that a user painted on the parent's samples, and which samples those were."""
+"""Masks that a user painted on samples, and which samples those were."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 
@@ -28,31 +28,47 @@ _CLEARLY = 1.05  # Outlines must fit another truncation so much better than the 
 _ABOVE_CHANCE = 1.15
 
 
-def read_painted(
-    folder: str | Path, size: int | None = None
-) -> tuple[dict[int, Tensor], list[str]]:
+Painted = dict[int, Tensor]  # Class ids by seed.
+
+
+def read_painted(folder: str | Path, size: int | None = None) -> tuple[Painted, list[str]]:
     """The masks `<seed>.png` in a folder as class ids, and the names of their classes."""
+    by_domain, classes = read_by_domain(folder, size)
+    return by_domain[""], classes
+
+
+def read_by_domain(
+    folder: str | Path, size: int | None, domains: Sequence[str] = (), default: str = ""
+) -> tuple[dict[str, Painted], list[str]]:
+    """A mask in a folder that is named after one of `domains` is of that domain."""
     with ExitStack() as stack:
         listing = list_files(folder, stack)
         if not listing.pictures:
             raise PolymorphError(f"There are no painted masks in {folder}.")
-        files: dict[int, Entry] = {}
+        files: dict[tuple[str, int], Entry] = {}
         for entry in listing.pictures:
-            if (seed := _seed(entry)) is None or seed in files:
+            domain = name if (name := _folder(entry)) in domains else default
+            if (seed := _seed(entry)) is None or (domain, seed) in files:
                 raise PolymorphError(f"{entry.name}: name each mask after its seed, as in 3.png.")
-            files[seed] = entry
+            files[domain, seed] = entry
             with naming(entry.name):
                 found = decode(entry.read()).size
             check_size(entry.name, found, (size, size) if size else found, "a sample")
-        legend, masks = find_legend(listing.pictures, listing.named(CLASSES), strokes=True), {}
-        for seed, entry in files.items():
+        legend = find_legend(listing.pictures, listing.named(CLASSES), strokes=True)
+        masks: dict[str, Painted] = {}
+        for (domain, seed), entry in files.items():
             with naming(entry.name):
-                masks[seed] = to_pixels(read_mask(entry.read(), legend))[0]
+                masks.setdefault(domain, {})[seed] = to_pixels(read_mask(entry.read(), legend))[0]
     return masks, list(legend.classes)
 
 
+def most_painted(masks: Mapping[str, Painted]) -> str:
+    """The domain that labels start in, unless the user says. The others hold corrections."""
+    return max(masks, key=lambda d: sum(int((m != UNLABELLED).sum()) for m in masks[d].values()))
+
+
 def painted_on(
-    gan: Generator, folder: str | Path, samples: str | Path | None = None
+    gan: Generator, folder: str | Path, samples: str | Path | None = None, domain: str | None = None
 ) -> tuple[Generator, float | None]:
     """The weights that the masks in `folder` were painted on, and the truncation if it is known.
 
@@ -61,15 +77,31 @@ def painted_on(
     with ExitStack() as stack:
         entries = list_files(folder, stack).pictures
         if samples is not None:
-            seeds, found = set(map(_seed, entries)), list_files(samples, stack).pictures
-            in_parent = [e for e in found if e.name.split("/")[-2:-1] == [gan.domains[0]]]
-            entries = [entry for entry in in_parent or found if _seed(entry) in seeds]
-            if not entries:
-                raise PolymorphError(f"{samples} has no samples of the seeds that were painted.")
-        marks = [mark for entry in entries if (mark := mark_of(entry)) and mark.latent_space]
-        if marks:
-            return _noted(gan, marks, samples or folder)
-        return gan, None if samples is None else _redrawn(gan, entries[0])
+            return sampled_with(gan, samples, set(map(_seed, entries)), domain)
+        marks = _marks(entries)
+    return _noted(gan, marks, folder) if marks else (gan, None)
+
+
+def sampled_with(
+    gan: Generator, samples: str | Path, seeds: Container[int | None], domain: str | None = None
+) -> tuple[Generator, float]:
+    """The weights and the truncation with which `sample` wrote `seeds` to a folder."""
+    domain = domain or gan.domains[0]
+    with ExitStack() as stack:
+        found = list_files(samples, stack).pictures
+        own = [entry for entry in found if _folder(entry) == domain]
+        if not (entries := [entry for entry in own or found if _seed(entry) in seeds]):
+            raise PolymorphError(f"{samples} has no samples of the seeds that were painted.")
+        marks = _marks(entries)
+        return _noted(gan, marks, samples) if marks else (gan, _redrawn(gan, entries[0], domain))
+
+
+def _marks(entries: Iterable[Entry]) -> list[Mark]:
+    return [mark for entry in entries if (mark := mark_of(entry)) and mark.latent_space]
+
+
+def _folder(entry: Entry) -> str:
+    return PurePosixPath(entry.name).parent.name
 
 
 def _seed(entry: Entry) -> int | None:
@@ -87,27 +119,29 @@ def _noted(gan: Generator, marks: Iterable[Mark], where: str | Path) -> tuple[Ge
 
 
 @torch.no_grad()
-def _draw(gan: Generator, seeds: Iterable[int], truncation: float) -> Tensor:
-    return gan.render(gan.map(gan.latents(seeds), truncation), gan.domains[0]).clamp(-1, 1).cpu()
+def _draw(gan: Generator, seeds: Iterable[int], truncation: float, domain: str) -> Tensor:
+    return gan.render(gan.map(gan.latents(seeds), truncation), domain).clamp(-1, 1).cpu()
 
 
-def _redrawn(gan: Generator, sample: Entry) -> float:
+def _redrawn(gan: Generator, sample: Entry, domain: str) -> float:
     """The truncation that gives a sample which has lost its note."""
     with naming(sample.name):
         image = from_bytes(to_pixels(with_channels(read_picture(sample.read()), gan.channels)))
 
     def error(truncation: float) -> float:
-        drawn = _draw(gan, [_seed(sample) or 0], truncation)[0]
+        drawn = _draw(gan, [_seed(sample) or 0], truncation, domain)[0]
         return (drawn - image).abs().mean().item() if drawn.shape == image.shape else 2.0
 
     if error(best := min(_TRUNCATIONS, key=error)) > 0.03:
-        raise PolymorphError(f"{sample.name} is not a sample of this model's {gan.domains[0]}.")
+        raise PolymorphError(f"{sample.name} is not a sample of this model's {domain}.")
     return best
 
 
-def find_truncation(gan: Generator, masks: Mapping[int, Tensor], expected: float = 1.0) -> float:
+def find_truncation(
+    gan: Generator, masks: Mapping[int, Tensor], expected: float = 1.0, domain: str | None = None
+) -> float:
     """The truncation at which the samples' edges follow the masks' outlines best."""
-    seeds = list(masks)[:_MOST_TRIED]
+    seeds, domain = list(masks)[:_MOST_TRIED], domain or gan.domains[0]
     ids = torch.stack([masks[seed] for seed in seeds])[:, None].float()
     known = torch.where(ids == UNLABELLED, torch.nan, ids)
     outlines = [known.diff(dim=dim).abs() > 0 for dim in (2, 3)]
@@ -128,15 +162,18 @@ def find_truncation(gan: Generator, masks: Mapping[int, Tensor], expected: float
             around = around + F.avg_pool2d(edges, 2 * reach + 1, 1, reach)[outline].sum()
         return (under / around.clamp(min=1e-6)).item()
 
-    fits = {each: fit(_draw(gan, seeds, each)) for each in {*_TRUNCATIONS, expected}}
+    fits = {each: fit(_draw(gan, seeds, each, domain)) for each in {*_TRUNCATIONS, expected}}
     best = max(fits, key=fits.__getitem__)
     best = best if fits[best] > _CLEARLY * fits[expected] else expected
-    chance = max(fit(_draw(gan, [seed + shift for seed in seeds], best)) for shift in (101, 202))
+    chance = max(
+        fit(_draw(gan, [seed + shift for seed in seeds], best, domain)) for shift in (101, 202)
+    )
     if fits[best] < _ABOVE_CHANCE * chance:
         log.warning(
-            "The masks' outlines fit their own samples no better than other samples. If they were "
-            "painted on another model's, or at another truncation, the labels will be wrong. To "
-            "be sure, give the samples' folder as --painted-on."
+            f"The masks' outlines fit their own {domain} samples no better than other samples. If "
+            "they were painted on another model's, at another truncation, or on a domain that "
+            "--from does not name, the labels will be wrong. To be sure, give the samples' folder "
+            "as --painted-on."
         )
         return expected
     if best != expected:

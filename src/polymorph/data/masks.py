@@ -6,8 +6,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image, ImageFilter
 
 from polymorph.data.archives import Entry
@@ -46,6 +48,13 @@ _CURE = (
     f"A mask holds class ids, or at most {MOST_COLOURS} flat colours or grey levels. Paint on a "
     "layer of its own with a hard pencil, and save that layer alone as PNG."
 )
+
+
+def mask_picture(mask: Any) -> Image.Image:
+    """Ids `(H, W)`, as a tensor or an array, for an index PNG. Its palette only shows them."""
+    picture = Image.fromarray(torch.as_tensor(mask).byte().cpu().numpy())
+    picture.putpalette([channel for colour in PALETTE for channel in colour])
+    return picture
 
 
 def find_legend(

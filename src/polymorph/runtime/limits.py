@@ -10,6 +10,8 @@ SHEET_PIXELS = 160_000_000
 OPTIMISER_STEPS = 100_000
 BATCH_SIZE = 65_536
 FEATURE_SIZE = 2048
+KEYPOINTS = 255
+MARKED_SAMPLES = 1_000
 
 
 def check(what: str, asked: int, limit: int) -> None:

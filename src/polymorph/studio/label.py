@@ -15,7 +15,7 @@ from torch import Tensor
 from polymorph.apps import labellers, masks
 from polymorph.apps.outputs import Output
 from polymorph.checkpoints.earlier import latent_space
-from polymorph.data.masks import PALETTE
+from polymorph.data.masks import PALETTE, mask_picture
 from polymorph.images import sheets
 from polymorph.images.reading import UNLABELLED
 from polymorph.models.generator import Generator
@@ -56,7 +56,7 @@ def spread(gan: Generator, painted: Painted, results: Path) -> tuple[Image.Image
     folder = Path(mkdtemp(dir=results)) / "painted"
     output, space = Output("masks", folder), latent_space(gan)
     for seed, mask in painted.items():
-        output.picture(f"{seed}.png", masks.mask_picture(mask), latent_space=space, truncation=1.0)
+        output.picture(f"{seed}.png", mask_picture(mask), latent_space=space, truncation=1.0)
     return labelled.grid(), shutil.make_archive(str(folder), "zip", folder)
 
 

@@ -1,0 +1,1 @@
+"""Labelled samples as the files that other models train on."""
