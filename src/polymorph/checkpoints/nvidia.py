@@ -1,118 +1,131 @@
-"""NVIDIA's `.pkl` files: stylegan2-ada-pytorch, and StyleGAN2 from the stylegan3 repository."""
+"""NVIDIA's files: stylegan2-ada-pytorch, and StyleGAN2 from the stylegan3 repository."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from polymorph.checkpoints.stylegan2 import StyleGAN2Weights
+from polymorph.checkpoints.stylegan2 import StyleGAN2Weights, check_filters, count, low_pass
 from polymorph.checkpoints.unpickling import Record
 from polymorph.errors import PolymorphError
-from polymorph.nets.stylegan2.mapping import RATE
+from polymorph.models.generator import Generator
+
+MARKER = "synthesis.b4.const"
+ALIAS_FREE = "synthesis.input.freqs"
+MOST_MODULES = 4000
+
+Values = Mapping[str, Any]  # A state dict, or a pickled module's tensors and attributes by name.
 
 
-class _Module:
-    """A pickled `nn.Module`: its attributes, weights and children, all by name."""
-
-    def __init__(self, record: Record) -> None:
-        # Persistent classes pickle as a call with one argument, which holds their state.
-        state = record.state if record.state is not None else record.arguments[0]["state"]
-        self.children = state["_modules"]
-        self.values = {**state, **state["_parameters"], **state["_buffers"]}
-
-    def __getitem__(self, name: str) -> Any:
-        return self.values[name]
-
-    def child(self, name: str) -> "_Module":
-        return _Module(self.children[name])
-
-    def layer(self, prefix: str) -> dict[str, Tensor]:
-        if self.values.get("activation", "linear") not in ("linear", "lrelu"):
-            raise PolymorphError(f"It uses the activation {self['activation']!r}, not leaky ReLU.")
-        names = (name for name in ("weight", "bias") if self.values.get(name) is not None)
-        return {f"{prefix}.{name}": self[name] for name in names}
-
-    def block(self, size: int, architecture: str) -> "_Module":
-        block = self.child(f"b{size}")
-        if block["architecture"] != architecture:
-            raise PolymorphError(
-                f"One of its networks has the {block['architecture']!r} architecture. StyleGAN2's "
-                "skip generator and residual discriminator are supported."
-            )
-        if (taps := block.values.get("resample_filter")) is not None:
-            check_filter(taps)
-        return block
+def _state(record: Any) -> Any:
+    """Persistent classes pickle as a call with one argument, which holds their state."""
+    if isinstance(record, Record) and record.named.endswith("_reconstruct_persistent_obj"):
+        return record.arguments[0]["state"]
+    return getattr(record, "state", None)
 
 
-def check_filter(kernel: Tensor) -> None:
-    taps = torch.tensor([1.0, 3.0, 3.0, 1.0]) / 8
-    if kernel.shape != (4, 4) or not torch.allclose(
-        kernel.float() / kernel.sum(), taps.outer(taps)
-    ):
-        raise PolymorphError("It resamples with another filter than StyleGAN2's [1, 3, 3, 1].")
+def is_module(record: Any) -> bool:
+    return isinstance(state := _state(record), dict) and "_modules" in state
 
 
-def convert(content: dict[str, Any]) -> StyleGAN2Weights:
-    generator = _Module(content["G_ema"] if content.get("G_ema") is not None else content["G"])
-    if "input" in generator.child("synthesis").children:
-        raise PolymorphError(
-            "It holds an alias-free generator (StyleGAN3). Only StyleGAN2 can be imported."
-        )
-    if generator["c_dim"]:
-        raise PolymorphError(
-            f"It is class-conditional, with {generator['c_dim']} labels. "
-            "Only an unconditional StyleGAN2 can be imported."
-        )
-    weights = StyleGAN2Weights()
-    sizes = [4 << i for i in range(min(12, int(generator["img_resolution"]).bit_length() - 2))]
-    _mapping(generator.child("mapping"), weights)
-    _synthesis(generator.child("synthesis"), sizes, weights)
-    if content.get("D") is not None:
-        _discriminator(_Module(content["D"]), sizes, weights)
+def flattened(module: Any) -> dict[str, Any]:
+    """A pickled `nn.Module` as a state dict that also holds its plain attributes."""
+    values: dict[str, Any] = {}
+    queue = [("", module)]
+    for prefix, record in queue:
+        if len(queue) > MOST_MODULES or len(values) > 50 * MOST_MODULES or len(prefix) > 1000:
+            raise PolymorphError("It has too many layers.")
+        state = _state(record)
+        own = {**state, **state["_parameters"], **state["_buffers"]}
+        values |= {prefix + name: value for name, value in own.items() if value is not None}
+        queue += ((prefix + k + ".", v) for k, v in state["_modules"].items() if is_module(v))
+    return values
+
+
+def _names(layers: int, levels: int) -> Iterator[tuple[str, str]]:
+    """A generator's tensors: our name, and theirs."""
+    parts = {"weight": "weight", "bias": "bias"}
+    styled = parts | {"style.weight": "affine.weight", "style.bias": "affine.bias"}
+    noisy = styled | {"noise_strength": "noise_strength", "stored_noise": "noise_const"}
+    modules = [(f"mapping.layers.{i}", f"mapping.fc{i}", parts) for i in range(layers)]
+    for i in range(2 * levels - 1):
+        block = f"synthesis.b{4 << (i + 1) // 2}"
+        modules.append((f"core.convs.{i}", f"{block}.conv{1 - i % 2}", noisy))
+    modules += (
+        (f"core.to_images.{i}", f"synthesis.b{4 << i}.torgb", styled) for i in range(levels)
+    )
+    yield from (("core.constant", MARKER), ("mapping.mean_w", "mapping.w_avg"))
+    for ours, theirs, tensors in modules:
+        yield from ((f"{ours}.{a}", f"{theirs}.{b}") for a, b in tensors.items())
+
+
+def convert(generator: Values, discriminator: Values | None) -> StyleGAN2Weights:
+    _check(generator, "skip")
+    if generator.get("c_dim") or "mapping.embed.weight" in generator:
+        raise PolymorphError("It is class-conditional. Only an unconditional one can be imported.")
+    sizes = [4 << i for i in range(12) if f"synthesis.b{4 << i}.conv1.weight" in generator]
+    ours = {}
+    for name, theirs in _names(count(generator, "mapping.fc{}.weight"), len(sizes)):
+        if theirs in generator or not theirs.endswith(("noise_strength", "noise_const", "w_avg")):
+            ours[name] = generator[theirs]
+        elif name.endswith("noise_strength"):  # The layer adds no noise.
+            size = 4 << (int(name.split(".")[2]) + 1) // 2
+            ours[name] = torch.zeros(())
+            ours[name.replace("noise_strength", "stored_noise")] = torch.zeros(size, size)
+    for name in (f"core.to_images.{i}.weight" for i in range(len(sizes))):
+        ours[name] = ours[name].flatten(1)
+    weights = StyleGAN2Weights(ours, seeds="nvidia", rate=generator.get("mapping.fc0.bias_gain"))
+    weights.generator_clamp = _clamp(generator, "synthesis.b4.conv1")
+
+    def read(theirs: Values) -> dict[str, Tensor]:
+        _check(theirs, "resnet")
+        weights.discriminator_clamp = _clamp(theirs, "b4.conv")
+        if "b4.mbstd.training" in theirs:  # With no size, a group is the whole batch.
+            weights.group = int(theirs.get("b4.mbstd.group_size", 1024))
+        return _discriminator(theirs, sizes)
+
+    if discriminator is not None:
+        weights.add_discriminator(lambda: read(discriminator))
     return weights
 
 
-def _clamp(layer: _Module) -> float | None:
-    return None if layer["conv_clamp"] is None else abs(float(layer["conv_clamp"]))
+def _check(values: Values, architecture: str) -> None:
+    check_filters(values, "resample_filter")
+    for name, value in values.items():
+        if name.endswith(".activation") and value not in ("linear", "lrelu"):
+            raise PolymorphError("It uses another activation than leaky ReLU.")
+        if (name.endswith(".architecture") and value != architecture) or (
+            architecture == "skip" and name.endswith(".skip.weight")
+        ):
+            raise PolymorphError(f"Its blocks do not have StyleGAN2's {architecture} architecture.")
 
 
-def _mapping(mapping: _Module, weights: StyleGAN2Weights) -> None:
-    for i in range(min(65, mapping["num_layers"])):
-        dense = mapping.child(f"fc{i}")
-        rate = float(dense["bias_gain"]) / RATE  # A file may have trained at another rate.
-        weights.generator |= {k: v * rate for k, v in dense.layer(f"mapping.layers.{i}").items()}
-    if "w_avg" in mapping.values:
-        weights.generator["mapping.mean_w"] = mapping["w_avg"]
+def _clamp(values: Values, layer: str) -> float | None:
+    clamp = values.get(f"{layer}.conv_clamp")
+    return None if clamp is None else abs(float(clamp))
 
 
-def _synthesis(synthesis: _Module, sizes: list[int], weights: StyleGAN2Weights) -> None:
-    ours = weights.generator
-    for level, size in enumerate(sizes):
-        block = synthesis.block(size, "skip")
-        if level == 0:
-            ours["core.constant"] = block["const"]
-            weights.generator_clamp = _clamp(block.child("conv1"))
-        for i in range(max(0, 2 * level - 1), 2 * level + 1):
-            conv, name = block.child("conv0" if i % 2 else "conv1"), f"core.convs.{i}"
-            ours |= conv.layer(name) | conv.child("affine").layer(f"{name}.style")
-            noisy = conv["use_noise"]
-            ours[f"{name}.noise_strength"] = conv["noise_strength"] if noisy else torch.zeros(())
-            ours[f"{name}.stored_noise"] = conv["noise_const"] if noisy else torch.zeros(size, size)
-        to_image, name = block.child("torgb"), f"core.to_images.{level}"
-        ours |= to_image.layer(name) | to_image.child("affine").layer(f"{name}.style")
-        ours[f"{name}.weight"] = to_image["weight"].flatten(1)
-
-
-def _discriminator(discriminator: _Module, sizes: list[int], weights: StyleGAN2Weights) -> None:
-    ours = weights.discriminator
-    ours |= discriminator.block(sizes[-1], "resnet").child("fromrgb").layer("from_image")
+def _discriminator(theirs: Values, sizes: list[int]) -> dict[str, Tensor]:
+    layers = {"from_image": f"b{sizes[-1]}.fromrgb"}
+    layers |= {"conv": "b4.conv", "dense": "b4.fc", "logit": "b4.out"}
     for i, size in enumerate(sizes[:0:-1]):
-        block = discriminator.block(size, "resnet")
-        for theirs, name in (("conv0", "first"), ("conv1", "second"), ("skip", "skip")):
-            ours |= block.child(theirs).layer(f"blocks.{i}.{name}")
-    last = discriminator.block(4, "resnet")
-    for theirs, name in (("conv", "conv"), ("fc", "dense"), ("out", "logit")):
-        ours |= last.child(theirs).layer(name)
-    weights.discriminator_clamp = _clamp(last.child("conv"))
-    if "mbstd" in last.children:
-        weights.group = int(last.child("mbstd")["group_size"] or 1024)  # None is the whole batch.
+        parts = {"first": "conv0", "second": "conv1", "skip": "skip"}
+        layers |= {f"blocks.{i}.{ours}": f"b{size}.{name}" for ours, name in parts.items()}
+    return {
+        f"{ours}.{part}": theirs[f"{name}.{part}"]
+        for ours, name in layers.items()
+        for part in ("weight", "bias")[: 1 if name.endswith("skip") else 2]
+    }
+
+
+def state_dict(gan: Generator) -> dict[str, Tensor]:
+    """A plain StyleGAN2 under NVIDIA's names."""
+    ours, core, theirs = gan.state_dict(), gan.spec.core, {}
+    for name, other in _names(len(core.mapping_widths) + 1, len(core.widths)):
+        theirs[other] = ours[name][..., None, None] if "torgb.weight" in other else ours[name]
+        if other.endswith("noise_const"):
+            layer = other.removesuffix(".noise_const")
+            for module in (layer, layer.rpartition(".")[0]):
+                theirs[f"{module}.resample_filter"] = low_pass()
+    return theirs

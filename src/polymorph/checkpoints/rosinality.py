@@ -1,69 +1,60 @@
 """The `.pt` files of rosinality/stylegan2-pytorch."""
 
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 from torch import Tensor
 
-from polymorph.checkpoints.nvidia import check_filter
-from polymorph.checkpoints.stylegan2 import StyleGAN2Weights
-from polymorph.errors import PolymorphError
+from polymorph.checkpoints.stylegan2 import StyleGAN2Weights, check_filters, count, low_pass
+from polymorph.models.generator import Generator
 from polymorph.runtime.randomness import normal, stream
 
+MARKER = "input.input"
 
-def convert(content: dict[str, Any]) -> StyleGAN2Weights:
-    """From a checkpoint, or from a generator's bare state dict."""
-    weights = StyleGAN2Weights(
-        _generator(_unwrapped(content.get("g_ema") or content.get("g") or content))
-    )
-    if content.get("latent_avg") is not None:
-        weights.generator["mapping.mean_w"] = content["latent_avg"].reshape(-1)
-    if content.get("d"):
-        weights.discriminator = _discriminator(_unwrapped(content["d"]))
+State = Mapping[str, Tensor]
+
+
+def _names(layers: int, levels: int) -> Iterator[tuple[str, str, int, int]]:
+    """A generator's tensors: our name, theirs, and how many more axes theirs has first and last."""
+    yield "core.constant", MARKER, 1, 0
+    for i in range(layers):
+        for part in ("weight", "bias"):
+            yield f"mapping.layers.{i}.{part}", f"style.{i + 1}.{part}", 0, 0
+
+    def modulated(ours: str, theirs: str, last: int) -> Iterator[tuple[str, str, int, int]]:
+        yield f"{ours}.weight", f"{theirs}.conv.weight", 1, last
+        for part in ("weight", "bias"):
+            yield f"{ours}.style.{part}", f"{theirs}.conv.modulation.{part}", 0, 0
+
+    for i in range(2 * levels - 1):
+        ours, theirs = f"core.convs.{i}", f"convs.{i - 1}" if i else "conv1"
+        yield from modulated(ours, theirs, 0)
+        yield f"{ours}.bias", f"{theirs}.activate.bias", 0, 0
+        yield f"{ours}.noise_strength", f"{theirs}.noise.weight", 1, 0
+        yield f"{ours}.stored_noise", f"noises.noise_{i}", 2, 0
+    for i in range(levels):
+        ours, theirs = f"core.to_images.{i}", f"to_rgbs.{i - 1}" if i else "to_rgb1"
+        yield from modulated(ours, theirs, 2)
+        yield f"{ours}.bias", f"{theirs}.bias", 1, 2
+
+
+def convert(generator: State, discriminator: State | None) -> StyleGAN2Weights:
+    check_filters(generator, ".kernel")
+    layers = count(generator, "style.{}.weight", first=1)
+    levels = 1 + min(9, count(generator, "to_rgbs.{}.bias"))
+    weights, theirs = StyleGAN2Weights(), dict(generator)
+    for i in range(2 * levels - 1):  # Early files store no noise.
+        size = 4 << (i + 1) // 2
+        theirs.setdefault(f"noises.noise_{i}", normal(stream("noise", i), 1, 1, size, size))
+    for ours, name, first, last in _names(layers, levels):
+        shape = theirs[name].shape
+        weights.generator[ours] = theirs[name].reshape(shape[first : len(shape) - last])
+    if discriminator is not None:
+        weights.add_discriminator(lambda: _discriminator(discriminator))
     return weights
 
 
-def _unwrapped(state: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Without the prefix that DDP adds."""
-    for name, tensor in state.items():
-        if name.endswith(".kernel"):
-            check_filter(tensor)
-    return {name.removeprefix("module."): tensor for name, tensor in state.items()}
-
-
-def _generator(theirs: dict[str, Tensor]) -> dict[str, Tensor]:
-    if "input.input" not in theirs:
-        raise PolymorphError("Its generator is not StyleGAN2's, and may be an alias-free one.")
-    ours = {"core.constant": theirs["input.input"][0]}
-
-    def modulated(source: str, target: str) -> None:
-        ours[f"{target}.weight"] = theirs[f"{source}.conv.weight"][0]
-        for part in ("weight", "bias"):
-            ours[f"{target}.style.{part}"] = theirs[f"{source}.conv.modulation.{part}"]
-
-    for i in range(_count(theirs, "style.{}.weight", first=1)):
-        for part in ("weight", "bias"):
-            ours[f"mapping.layers.{i}.{part}"] = theirs[f"style.{i + 1}.{part}"]
-    for i in range(1 + min(17, _count(theirs, "convs.{}.conv.weight"))):
-        source, target, size = (
-            f"convs.{i - 1}" if i else "conv1",
-            f"core.convs.{i}",
-            4 << (i + 1) // 2,
-        )
-        modulated(source, target)
-        ours[f"{target}.bias"] = theirs[f"{source}.activate.bias"]
-        ours[f"{target}.noise_strength"] = theirs[f"{source}.noise.weight"].reshape(())
-        noise = theirs.get(f"noises.noise_{i}")  # Early files store none.
-        stored = normal(stream("noise", i), size, size) if noise is None else noise[0, 0]
-        ours[f"{target}.stored_noise"] = stored
-    for i in range(1 + _count(theirs, "to_rgbs.{}.bias")):
-        source, target = f"to_rgbs.{i - 1}" if i else "to_rgb1", f"core.to_images.{i}"
-        modulated(source, target)
-        ours[f"{target}.weight"] = ours[f"{target}.weight"].flatten(1)
-        ours[f"{target}.bias"] = theirs[f"{source}.bias"].flatten()
-    return ours
-
-
-def _discriminator(theirs: dict[str, Tensor]) -> dict[str, Tensor]:
+def _discriminator(theirs: State) -> dict[str, Tensor]:
+    check_filters(theirs, ".kernel")
     names = {
         "from_image.weight": "convs.0.0.weight",
         "from_image.bias": "convs.0.1.bias",
@@ -75,7 +66,7 @@ def _discriminator(theirs: dict[str, Tensor]) -> dict[str, Tensor]:
             f"dense.{part}": f"final_linear.0.{part}",
             f"logit.{part}": f"final_linear.1.{part}",
         }
-    for i in range(_count(theirs, "convs.{}.conv1.0.weight", first=1)):
+    for i in range(count(theirs, "convs.{}.conv1.0.weight", first=1)):
         names |= {
             f"blocks.{i}.first.weight": f"convs.{i + 1}.conv1.0.weight",
             f"blocks.{i}.first.bias": f"convs.{i + 1}.conv1.1.bias",
@@ -86,8 +77,12 @@ def _discriminator(theirs: dict[str, Tensor]) -> dict[str, Tensor]:
     return {ours: theirs[name] for ours, name in names.items()}
 
 
-def _count(state: dict[str, Tensor], pattern: str, first: int = 0) -> int:
-    count = 0
-    while pattern.format(first + count) in state:
-        count += 1
-    return count
+def state_dict(gan: Generator) -> dict[str, Tensor]:
+    """A plain StyleGAN2 under rosinality's names."""
+    ours, levels, theirs = gan.state_dict(), len(gan.spec.core.widths), {}
+    for name, other, first, last in _names(len(gan.spec.core.mapping_widths) + 1, levels):
+        theirs[other] = ours[name].reshape([1] * first + [*ours[name].shape] + [1] * last)
+    for i in range(levels - 1):
+        for kernel in (f"convs.{2 * i}.conv.blur.kernel", f"to_rgbs.{i}.upsample.kernel"):
+            theirs[kernel] = 4 * low_pass()
+    return theirs

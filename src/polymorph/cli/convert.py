@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from polymorph.cli.parsing import Parser, say
+from polymorph.cli.parsing import Parser, above_zero, say
 
 
 def run_import(argv: Sequence[str]) -> None:
     parser = Parser("import")
-    parser.add_argument("file", help="NVIDIA's .pkl or rosinality's .pt")
+    parser.add_argument("file", help="a file that holds NVIDIA's or rosinality's StyleGAN2")
     parser.add_argument("out", type=Path, help="the .safetensors file to write")
     parser.add_argument(
         "--domain", default="parent", help="the name of what it draws, such as human"
@@ -16,13 +16,16 @@ def run_import(argv: Sequence[str]) -> None:
     parser.add_argument(
         "--align", choices=("face",), help="its data was FFHQ's crop, so crop pictures alike"
     )
+    parser.add_argument(
+        "--lr-mlp", type=above_zero, help="the mapping network's relative rate, if it is not found"
+    )
     args = parser.read(argv)
 
     from polymorph.apps.export import check_new
     from polymorph.checkpoints.foreign import import_stylegan2
 
     check_new(args.out, (".safetensors",))
-    file = import_stylegan2(args.file, args.domain)
+    file = import_stylegan2(args.file, args.domain, args.lr_mlp)
     file.model.crop = args.align or "centre"
     file.save(args.out)
     say(

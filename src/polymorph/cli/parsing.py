@@ -112,6 +112,12 @@ def finite(text: str) -> float:
     return value
 
 
+def above_zero(text: str) -> float:
+    if finite(text) <= 0:
+        raise argparse.ArgumentTypeError("it must be above 0")
+    return float(text)
+
+
 def count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")

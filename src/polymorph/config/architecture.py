@@ -57,6 +57,7 @@ class CoreSpec:
     mapping_widths: tuple[int, ...]  # Of the hidden layers: the last layer has `w_dim`.
     clamp: float | None = None
     layout: LayoutSpec | None = None
+    seeds: Literal["polymorph", "nvidia"] = "polymorph"  # Whose rule turns a seed into `z`.
 
     def __post_init__(self) -> None:
         check_resolution(self.resolution)

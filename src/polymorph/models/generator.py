@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -94,16 +95,23 @@ class Generator(DomainModel, ABC):
 
     def latents(self, seeds: Iterable[int]) -> Tensor:
         """`z` `(B, z_dim)`. A seed gives the same latent in any batch and on any device."""
-        z = [normal(stream("z", int(seed)), self.z_dim) for seed in seeds]
+        z = [self._latent(int(seed)) for seed in seeds]
         if not z:
             raise PolymorphError("Give at least one seed.")
         return torch.stack(z).to(self.core.constant)
+
+    def _latent(self, seed: int) -> Tensor:
+        if self.spec.core.seeds == "polymorph":
+            return normal(stream("z", seed), self.z_dim)
+        if not 0 <= seed < 2**32:
+            raise PolymorphError(f"NVIDIA's seeds are from 0 to {2**32 - 1}, not {seed}.")
+        return torch.from_numpy(np.random.RandomState(seed).randn(self.z_dim)).float()
 
     def map(self, z: Tensor, truncation: float = 1.0) -> Tensor:
         """`w` `(B, w_dim)`. A truncation below 1 trades variety for quality."""
         if z.ndim != 2 or z.shape[1] != self.z_dim:
             raise PolymorphError(f"z must be (B, {self.z_dim}), not {tuple(z.shape)}.")
-        w = self._map(z.to(self.core.constant))
+        w = self._map(self._tensor(z))
         return w if truncation == 1 else self.mean_w.lerp(w, truncation)
 
     def _map(self, z: Tensor) -> Tensor:
@@ -117,8 +125,13 @@ class Generator(DomainModel, ABC):
                 f"w must be (B, {self.w_dim}) or (B, {self.num_ws}, {self.w_dim}), "
                 f"not {tuple(w.shape)}."
             )
-        w = w.to(self.core.constant)
+        w = self._tensor(w)
         return w[:, None].expand(-1, self.num_ws, -1) if w.ndim == 2 else w
+
+    def _tensor(self, values: Tensor) -> Tensor:
+        """Also from a NumPy array."""
+        tensor = values if isinstance(values, Tensor) else torch.tensor(np.array(values))
+        return tensor.to(self.core.constant)
 
     def render(
         self, w: Tensor, domain: str, morph_from: str | None = None, morph: Tensor | None = None
@@ -143,7 +156,7 @@ class Generator(DomainModel, ABC):
             domain: self.draw(scene, domain, morphs[domain] if i > 0 or borrowed else None)
             for i, domain in enumerate(self.domains)
         }
-        return Samples(images, morphs, w)
+        return Samples(images, morphs, self._tensor(w))
 
     @torch.no_grad()
     def correspondence(self, w: Tensor, source: str, target: str) -> Tensor:
@@ -156,7 +169,7 @@ class Generator(DomainModel, ABC):
 
         A point whose part the target does not show comes to lie outside that range.
         """
-        points = torch.as_tensor(points).to(self.core.constant)
+        points = self._tensor(points)
         if points.ndim != 3 or points.shape[::2] != (len(w), 2):
             raise PolymorphError(f"points must be ({len(w)}, P, 2), not {tuple(points.shape)}.")
         if ((points - 0.5).abs() > 1.5).any():

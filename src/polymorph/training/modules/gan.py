@@ -1,5 +1,6 @@
 """Training Polymorphic-GAN (section 3.5), its parent, and its baselines."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
@@ -290,14 +291,19 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
             net.compile()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """The same weights can be offsets or a velocity, and format 1's are offsets."""
-        if "arguments" not in checkpoint["polymorph"]:
+        """Weights say neither whether maps are offsets, as in format 1, nor whose seeds count."""
+        header = checkpoint["polymorph"].get("model")
+        stored = json.loads(header)["gan"] if header else {"core": {}, "morph": {}}
+        seeds = stored["core"].get("seeds", "polymorph")
+        velocity = (stored["morph"] or {}).get("velocity", False)
+        if not header:
             self.settings = replace(self.settings, **FREE_OFFSETS)
-            for net in self.modules():
-                if isinstance(net, MorphHead):
-                    net.velocity = False
-                elif isinstance(net, Generator) and net.spec.morph:
-                    net.spec = replace(net.spec, morph=replace(net.spec.morph, velocity=False))
+        for net in self.modules():
+            if isinstance(net, MorphHead):
+                net.velocity = velocity
+            elif isinstance(net, Generator):
+                morph = net.spec.morph and replace(net.spec.morph, velocity=velocity)
+                net.spec = replace(net.spec, core=replace(net.spec.core, seeds=seeds), morph=morph)
         super().on_load_checkpoint(checkpoint)
 
     def probe(self, images: int) -> None:

@@ -153,7 +153,7 @@ def _domains_for(settings: Settings, old: tuple[str, ...], found: tuple[str, ...
                 + ("no domain to train an encoder for." if encoders else "no new domain to add.")
             )
         return chosen
-    if old[0] not in found and not settings.data.domains:
+    if old[0] not in found and len(found) > 1 and not settings.data.domains:
         raise PolymorphError(
             f"The parent draws {old[0]!r}, and the data has no such domain. Which one does it "
             f"draw? Put that first in: --data.domains '[{','.join(found)}]'"

@@ -163,7 +163,9 @@ class _Training:
             module, model = self._module(index), self.run.model
             module.images = checkpoint.images
             if not model.exists() or read_header(model).notes["kimg"] != module.kimg:
-                module.load_state_dict(read_checkpoint(checkpoint.path)["state_dict"])
+                saved = read_checkpoint(checkpoint.path)
+                module.load_state_dict(saved["state_dict"])
+                module.on_load_checkpoint(saved)
                 self.run.publish(self.plan.stages[index].name, module.model_file())
 
         self.world.on_rank_zero(write)
