@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 import transformers as hf
 from helpers import cli, noise_picture, refused, write_noise
 from PIL import Image, ImageDraw
+from skimage.data import astronaut, coffee
 
 import polymorph
 from polymorph.conditioning import faces, maps, people
@@ -14,6 +16,7 @@ from polymorph.conditioning.conditioner import Conditioner
 from polymorph.conditioning.extractor import Extractor, left_right_pairs
 from polymorph.conditioning.landmarkers import Landmarker
 from polymorph.config.architecture import Plane
+from polymorph.images.framing import cut_out
 from polymorph.images.sheets import to_pixels
 
 
@@ -193,16 +196,14 @@ def test_hugging_face_models_through_the_real_classes(make):
 
 
 def portrait():
-    """A public-domain photograph that matplotlib, which MediaPipe needs, carries."""
-    from matplotlib.cbook import get_sample_data
-
-    return Image.open(get_sample_data("grace_hopper.jpg", asfileobj=False))
+    """NASA's, and in the public domain."""
+    return Image.fromarray(astronaut())
 
 
 @pytest.mark.hub
 def test_a_real_detector_finds_a_person():
     photo = Image.new("RGB", (256, 256), "white")
-    photo.paste(portrait().resize((128, 150)), (128, 106))
+    photo.paste(portrait().crop((20, 0, 400, 445)).resize((128, 150)), (128, 106))
     box = extract(["box=facebook/detr-resnet-50"], photo)[0][0, 0]
     assert box[20:, 20:28].all()
     assert not box[:, :12].any()
@@ -240,7 +241,8 @@ def test_the_face_crop_puts_the_eyes_where_ffhq_has_them(found):
                 [people.FACE[f"{side} eye outer"], people.FACE[f"{side} eye inner"]], :2
             ].mean(axis=0)
             ImageDraw.Draw(photo).circle(tuple(eye), 2, fill=255)
-    for crop in faces.FaceAligner()(photo):
+    for corners in faces.FaceAligner()(photo):
+        crop = cut_out(photo, corners)
         assert crop.size == (80, 80)
         rows, columns = (np.asarray(crop) > 200).nonzero()
         assert rows.mean() / 80 == pytest.approx(0.475, abs=0.02)
@@ -280,15 +282,32 @@ def test_face_planes_hold_landmarks_and_pose(found):
     assert len(planes[-1].swaps) == 8
 
 
-@pytest.mark.skipif(
-    "POLYMORPH_MEDIAPIPE" not in os.environ, reason="POLYMORPH_MEDIAPIPE names no folder of models"
-)
-def test_mediapipe_finds_a_real_face_and_body():
-    (crop,) = faces.FaceAligner()(portrait().rotate(20))
-    (face,) = Landmarker("face")(crop)
-    assert abs(people.head_pose(face)[1]) < 0.06
-    assert face[people.FACE["left eye inner"], 1] / crop.height == pytest.approx(0.475, abs=0.02)
-    assert extract(["body"], portrait(), (128, 150))[0].count_nonzero() >= 7
+@pytest.mark.hub
+def test_real_faces_are_found_and_set_upright():
+    photo = Image.new("RGB", (1024, 512))
+    photo.paste(portrait()), photo.paste(portrait().rotate(25), (512, 0))
+    find = Landmarker("face")
+    upright, tilted = find(photo)
+    assert upright[people.FACE["nose"], :2] == pytest.approx((224, 128), abs=6)
+    rolls = [np.degrees(np.arcsin(people.head_pose(face)[1])) for face in (upright, tilted)]
+    assert rolls[0] - rolls[1] == pytest.approx(25, abs=4)
+    for corners in faces.FaceAligner()(photo):
+        (face,) = find(crop := cut_out(photo, corners))
+        assert abs(people.head_pose(face)[1]) < 0.06
+        assert face[people.FACE["left eye inner"], 1] / crop.height == pytest.approx(
+            0.475, abs=0.02
+        )
+    assert find(Image.fromarray(coffee())) == []
+    assert "mediapipe" not in sys.modules
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize(("name", "points"), [("face", people.FACE), ("body", people.BODY)])
+def test_a_real_persons_planes(name, points):
+    plane = extract([name], portrait(), (128, 128))[0][0, 0]
+    assert plane.count_nonzero() >= 7
+    (nose,) = (plane == list(points).index("nose") + 1).nonzero().tolist()
+    assert nose == pytest.approx([31, 55], abs=3)
 
 
 def test_a_model_that_cannot_be_loaded_is_named(pictures, tmp_path):

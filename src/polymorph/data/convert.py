@@ -10,6 +10,7 @@ from polymorph.conditioning.faces import FaceAligner
 from polymorph.data.masks import read_mask
 from polymorph.data.sources import Source
 from polymorph.images import pictures
+from polymorph.images.framing import Points, corners_of, cut_out
 from polymorph.images.pictures import Crop, UnreadablePictureError
 from polymorph.images.reading import Reading
 
@@ -21,6 +22,7 @@ class Converted:
     picture: Image.Image
     planes: list[Image.Image]
     enlarged: bool
+    corners: Points  # Of its place in the source picture.
 
 
 class Converter:
@@ -59,12 +61,20 @@ class Converter:
                     f"but its file in {name}/ is {own_map.width}×{own_map.height}"
                 )
         own = {name: pictures.square(own_map, self.crop, fill=0) for name, own_map in own.items()}
-        framed = self._aligner(picture) if self._aligner else [pictures.square(picture, self.crop)]
-        if not framed and self.faces_only:
+        if places := self.places(picture):
+            return [self.cut(picture, corners, own) for corners in places]
+        if self.faces_only:
             raise UnreadablePictureError("no face was found in it")
-        results = []
-        for frame in framed or [pictures.square(picture, "centre")]:
-            resized = pictures.resize(frame, self.size)
-            planes = self.conditioner(frame, resized.size, own) if self.conditioner else []
-            results.append(Converted(resized, planes, min(frame.size) < self.size))
-        return results
+        return Converter(self.size, "centre", self.conditioner).convert(picture)
+
+    def places(self, picture: Image.Image) -> list[Points]:
+        return self._aligner(picture) if self._aligner else [corners_of(picture.size, self.crop)]
+
+    def cut(
+        self, picture: Image.Image, corners: Points, own: Mapping[str, Image.Image] | None = None
+    ) -> Converted:
+        """At one of `places`."""
+        frame = cut_out(picture, corners) if self._aligner else pictures.square(picture, self.crop)
+        resized = pictures.resize(frame, self.size)
+        planes = self.conditioner(frame, resized.size, own or {}) if self.conditioner else []
+        return Converted(resized, planes, min(frame.size) < self.size, corners)
