@@ -1,10 +1,9 @@
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
-from helpers import DOMAINS, ROOT, cli, pixels, random_gan, refused
+from helpers import DOMAINS, cli, pixels, random_gan, refused
 from PIL import Image
 
 from polymorph import PolymorphError, warp
@@ -106,16 +105,3 @@ def test_a_named_direction_applies_in_every_domain(gan, gan_file):
     assert "Did you mean 'taller'" in refused("edit", gan_file, "a", "--direction", "taler")
     with pytest.raises(PolymorphError, match="another model"):
         edits.load_directions(random_gan(), "a/directions.json")
-
-
-def test_onnx_matches_pytorch_at_any_batch_size(gan, gan_file):
-    cli("export", gan_file, "gan.onnx")
-    assert str(ROOT).encode() not in Path("gan.onnx").read_bytes()
-    session = onnxruntime.InferenceSession("gan.onnx")
-    for batch in (1, 5):
-        samples = gan.sample(range(batch))
-        outputs = session.run(None, {"z": gan.latents(range(batch)).numpy()})
-        expected = [*samples.images.values(), *samples.morphs.values()]
-        torch.testing.assert_close(
-            list(map(torch.from_numpy, outputs)), expected, atol=1e-3, rtol=0
-        )

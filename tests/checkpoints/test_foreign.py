@@ -4,15 +4,19 @@ import pickle
 import random
 import sys
 import types
+from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from helpers import REFERENCE, cli, random_gan, refused, shaken, tiny, write_noise
+from helpers import REFERENCE, cli, pixels, random_gan, refused, shaken, tiny, write_noise
 from safetensors.torch import load_file
 from torch import nn
 
 import polymorph
 from polymorph.checkpoints.foreign import import_stylegan2
+from polymorph.checkpoints.unpickling import read_pickle
 from polymorph.nets.discriminators.residual import ResidualDiscriminator, ResidualSpec
 
 FILES = REFERENCE / "checkpoints"
@@ -109,6 +113,13 @@ def as_rosinality(gan):
     return {"g_ema": {k: v.detach() for k, v in state.items()}, "args": argparse.Namespace(size=0)}
 
 
+def same_pictures(ours, gan):
+    z = gan.latents(range(4))
+    found, expected = (each.render(each.map(z, 0.5), each.domains[0]) for each in (ours, gan))
+    torch.testing.assert_close(found, expected)
+    return expected
+
+
 @pytest.fixture
 def files(tmp_path):
     gan = random_gan(("a",), size=64, channels=1, z_dim=5, mapping_layers=3)
@@ -123,9 +134,9 @@ def files(tmp_path):
 def test_the_architecture_comes_from_the_file(files, name):
     gan, critic = files
     file = import_stylegan2(name, "a")
-    assert file.model.spec == gan.spec
-    expected = gan.sample(range(4), 0.5).images["a"]
-    torch.testing.assert_close(file.model.sample(range(4), 0.5).images["a"], expected)
+    seeds = "nvidia" if name == "nvidia" else "polymorph"
+    assert file.model.spec == replace(gan.spec, core=replace(gan.spec.core, seeds=seeds))
+    expected = same_pictures(file.model, gan)
     if name == "nvidia":
         torch.testing.assert_close(file.discriminators(expected, "a"), critic(expected))
 
@@ -141,6 +152,92 @@ def test_fit_reads_a_foreign_file_and_says_that_discriminators_start_fresh(datas
 
 def test_a_parent_that_does_not_fit_the_data_is_refused(files, dataset):
     assert "--size 64 --channels 1" in refused(*tiny(dataset, "run", "--parent", "nvidia"))
+
+
+INPUTS = REFERENCE / "inputs" / "weights"
+
+
+@pytest.mark.reference
+def test_nvidias_seed_gives_nvidias_picture():
+    cli("import", INPUTS / "net.pkl", "net.safetensors")
+    cli("sample", "net.safetensors", "out", "--seeds", "85")
+    assert abs(pixels("out/parent/85.png") - pixels(INPUTS / "nvidia_seed0085.png")).max() <= 1
+
+
+@pytest.mark.reference
+@pytest.mark.parametrize(
+    "name", ["e4e.pt", "latent-avg-per-layer.pt", "nvidia-state-dict.pt", "other-discriminator.pkl"]
+)
+def test_other_programs_files_give_their_generator(name):
+    assert ("left out" in cli("import", INPUTS / name, "net.safetensors")) == ("other" in name)
+    assert polymorph.load("net.safetensors").sample().images["parent"].std(dim=0).min() > 0
+
+
+def test_a_run_keeps_the_seeds_of_its_parent_and_one_folder_needs_no_domains():
+    Path("net.pkl").write_bytes(as_nvidia(random_gan(("a",))))
+    words = ["--data.root", write_noise("mine", 8), "--parent", "net.pkl", "--out", "run"]
+    cli("fit", "--config", "tiny", *words, "--evaluation.every_kimg", "0", "--kimg", "0.004")
+    gan = polymorph.load("run")
+    assert gan.domains == ("mine",)
+    np.testing.assert_allclose(gan.latents([85])[0], np.random.RandomState(85).randn(16), 1e-6)
+    assert "4294967295" in refused("sample", "run", "out", "--seeds", 2**32)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda state: {"state_dict": {f"decoder.{k}": v for k, v in state.items()}},
+        lambda state: {f"module._orig_mod.{k}": v for k, v in state.items()},
+        lambda state: {"generator": {k: 0 * v for k, v in state.items()}, "gen_ema": state},
+        lambda state: {"g_ema": state, "d": {"heads.0.weight": torch.ones(3)}},
+    ],
+)
+def test_a_generator_is_found_inside_a_wrapper(files, wrap):
+    torch.save(wrap(as_rosinality(files[0])["g_ema"]), "file")
+    same_pictures(import_stylegan2("file").model, files[0])
+
+
+def test_a_pickle_of_the_generator_alone(files):
+    Path("file").write_bytes(pickle.dumps(pickle.loads(as_nvidia(files[0]))["G_ema"]))
+    same_pictures(import_stylegan2("file").model, files[0])
+
+
+@pytest.mark.parametrize("told_by", ["args", "latent_avg", "option"])
+def test_another_mapping_rate_is_not_missed(files, told_by):
+    gan, content = files[0], as_rosinality(files[0])
+    state = content["g_ema"]
+    state |= {name: each / 10 for name, each in state.items() if name.startswith("style.")}
+    told = {"args": argparse.Namespace(lr_mlp=0.1), "latent_avg": gan.mean_w, "option": None}
+    torch.save(content | {told_by: told[told_by]}, "file")
+    if told_by == "option":
+        assert "--lr-mlp" in refused("import", "file", "out.safetensors")
+    cli("import", "file", "out.safetensors", *["--lr-mlp", "0.1"] * (told_by == "option"))
+    same_pictures(polymorph.load("out.safetensors"), gan)
+
+
+@pytest.mark.parametrize("names", ["rosinality", "nvidia"])
+def test_an_exported_parent_comes_back(gan, gan_file, names):
+    cli("export", gan_file, "out.pt", "--names", names)
+    same_pictures(import_stylegan2("out.pt").model, gan)
+    if names == "rosinality":
+        state, expected = torch.load("out.pt")["g_ema"], as_rosinality(gan)["g_ema"]
+        torch.testing.assert_close({k: v for k, v in state.items() if "kernel" not in k}, expected)
+    assert "morphed child" in refused("export", gan_file, "child.pt", "--domain", "bottle")
+
+
+@pytest.mark.reference
+@pytest.mark.parametrize(
+    ("path", "names", "key"),
+    [
+        (FILES / "rosinality.pt", "rosinality", "g_ema"),
+        (INPUTS / "nvidia-state-dict.pt", "nvidia", "G_ema"),
+    ],
+)
+def test_an_export_has_exactly_the_original_programs_tensors(path, names, key):
+    cli("import", path, "net.safetensors")
+    cli("export", "net.safetensors", "out.pt", "--names", names)
+    original = read_pickle(path)
+    torch.testing.assert_close(torch.load("out.pt")[key], dict(original.get(key, original)))
 
 
 class Trap:

@@ -1,32 +1,60 @@
-"""A model to pass on, as safetensors or ONNX."""
+"""A model to pass on: in our own file, in another StyleGAN2 program's, or as ONNX."""
 
-import logging
-import warnings
-from importlib.util import find_spec
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, Literal
 
 import torch
-from torch import Tensor, nn
 
+from polymorph.apps.graphs import Input, export_onnx
 from polymorph.apps.outputs import Output
-from polymorph.checkpoints.locate import load_generator, locate
-from polymorph.checkpoints.model_file import ModelFile
-from polymorph.errors import PolymorphError, missing_extra
+from polymorph.checkpoints import nvidia, rosinality
+from polymorph.checkpoints.locate import locate
+from polymorph.checkpoints.model_file import ModelFile, build_generator
+from polymorph.config.architecture import GANSpec
+from polymorph.errors import PolymorphError
+from polymorph.models.baselines import SeparateGANs
 from polymorph.models.generator import Generator
+from polymorph.nets.discriminators.base import Discriminators
+
+Names = Literal["rosinality", "nvidia"]
 
 
 def export(
-    name: str | Path, out: str | Path, discriminators: bool = False, half: bool = False
+    name: str | Path,
+    out: str | Path,
+    discriminators: bool = False,
+    half: bool = False,
+    *,
+    domain: str | None = None,
+    names: Names | None = None,
+    input: Input | None = None,
+    truncation: bool = False,
 ) -> None:
     """Write the model in the format that the extension of `out` names."""
     out = Path(out)
-    check_new(out, (".safetensors", ".onnx"))
-    if out.suffix.lower() == ".onnx":
-        if discriminators or half:
-            raise PolymorphError("--discriminators and --half are for .safetensors files.")
-        export_onnx(load_generator(name), out)
+    check_new(out, (".safetensors", ".pt", ".onnx"))
+    suffix = out.suffix.lower()
+    for options, given, suffixes in (
+        ("--discriminators and --half are", discriminators or half, [".safetensors"]),
+        ("--domain is", domain, [".safetensors", ".pt"]),
+        ("--names is", names, [".pt"]),
+        ("--input and --truncation are", input or truncation, [".onnx"]),
+    ):
+        if given and suffix not in suffixes:
+            raise PolymorphError(f"{options} for {' and '.join(suffixes)} files.")
+    file = ModelFile.read(locate(name), discriminators)
+    if domain or suffix == ".pt":
+        file = alone(file, domain or file.model.domains[0])
+    if suffix == ".onnx":
+        export_onnx(file.model, out, input, truncation)
+    elif suffix == ".pt":
+        assert isinstance(file.model, Generator)
+        content = _foreign(file.model, names or "rosinality")
+        with Output("export").file(out) as partial, partial.open("wb") as stream:
+            torch.save(content, stream)
     else:
-        ModelFile.read(locate(name), discriminators).save(out, half)
+        file.save(out, half)
 
 
 def check_new(out: Path, suffixes: tuple[str, ...]) -> None:
@@ -35,34 +63,50 @@ def check_new(out: Path, suffixes: tuple[str, ...]) -> None:
     Output("export").claim([out])
 
 
-class _AllDomains(nn.Module):
-    def __init__(self, gan: Generator) -> None:
-        super().__init__()
-        self.gan = gan
-
-    def forward(self, z: Tensor) -> tuple[Tensor, ...]:
-        samples = self.gan(self.gan.map(z))
-        return (*samples.images.values(), *samples.morphs.values())
-
-
-def export_onnx(gan: Generator, out: Path) -> None:
-    """A graph from `z` `(B, z_dim)` to `image_<domain>` and then `morph_<domain>`, for any B."""
-    if find_spec("onnxscript") is None:
-        raise missing_extra("ONNX export", "onnx")
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            _AllDomains(gan).eval(),
-            (gan.latents(range(3)),),
-            input_names=["z"],
-            output_names=[
-                f"{kind}_{domain}" for kind in ("image", "morph") for domain in gan.domains
-            ],
-            dynamic_shapes=({0: "batch"},),
-            verbose=False,
+def alone(file: ModelFile, domain: str) -> ModelFile:
+    """One domain as a model of its own, if a core draws it by itself."""
+    gan, index = file.model, file.model.index(domain)
+    if not isinstance(gan, Generator) or gan.conditional:
+        raise PolymorphError("A Sensorium or a conditional baseline holds no plain StyleGAN2.")
+    if index and not isinstance(gan, SeparateGANs):
+        raise PolymorphError(
+            f"{domain} is a morphed child, which needs its morph map and renderer. Only the "
+            f"parent, {gan.domains[0]}, is a plain StyleGAN2. ONNX takes every domain."
         )
-    assert program is not None
-    for node in program.model.graph:
-        node.metadata_props.clear()  # Stack traces, with the paths of the exporting machine.
-    with Output("export").file(out) as partial:
-        partial.write_bytes(program.model_proto.SerializeToString())
+    encoded = domain in gan.spec.encoders and bool(gan.shares_core or gan.spec.core.layout)
+    encoders, widths = (domain,) * encoded, gan.spec.encoder_widths * encoded
+    one = build_generator(
+        GANSpec("polymorphic", (domain,), gan.spec.core, None, None, encoders, widths)
+    )
+    one.mapping, one.core, one.crop, one.reading = gan.mapping, gan.core, gan.crop, gan.reading
+    if index and isinstance(gan, SeparateGANs):
+        one.add_module("mapping", gan.other_mappings[index - 1])
+        one.add_module("core", gan.other_cores[index - 1])
+    if encoded:
+        one.encoders[0] = gan.encoder(domain)
+    nets = file.discriminators
+    own = Discriminators([domain], [nets.of(domain)]) if nets and domain in nets.domains else None
+    return replace(file, model=one, discriminators=own)
+
+
+def _foreign(gan: Generator, names: Names) -> dict[str, Any]:
+    core = gan.spec.core
+    if core.layout:
+        raise PolymorphError(
+            "A layout core also takes a map of where things are, which other StyleGAN2 programs "
+            "have no place for. Export it as ONNX."
+        )
+    state = (nvidia if names == "nvidia" else rosinality).state_dict(gan)
+    state = {name: t.clone(memory_format=torch.contiguous_format) for name, t in state.items()}
+    if names == "rosinality":
+        return {"g_ema": state, "latent_avg": gan.mean_w}
+    hidden = core.mapping_widths
+    mapping = {"num_layers": len(hidden) + 1, "layer_features": max(hidden, default=core.w_dim)}
+    return {
+        "G_ema": state,
+        "generator": {"z_dim": core.z_dim, "c_dim": 0, "w_dim": core.w_dim}
+        | {"img_resolution": core.resolution, "img_channels": core.channels}
+        | {"mapping_kwargs": mapping},
+        "synthesis": {"channel_base": core.widths[-1] * core.resolution}
+        | {"channel_max": core.widths[0], "conv_clamp": core.clamp, "num_fp16_res": 0},
+    }

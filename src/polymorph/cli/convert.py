@@ -1,5 +1,6 @@
 """`polymorph import` and `polymorph export`."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -40,12 +41,35 @@ def run_export(argv: Sequence[str]) -> None:
     parser.add_argument(
         "model", help="a run folder, a model file, a shipped model or hf://owner/name"
     )
-    parser.add_argument("out", type=Path, help="a .safetensors or .onnx file")
-    parser.add_argument("--discriminators", action="store_true", help="keep them, to train on")
-    parser.add_argument("--half", action="store_true", help="store the weights in 16 bits")
+    add = parser.add_argument
+    add("out", help="a .safetensors, .pt or .onnx file, hf://owner/name, or a folder for the Hub")
+    add("--discriminators", action="store_true", help="keep them, to train on")
+    add("--half", action="store_true", help="store the weights in 16 bits")
+    add("--domain", help="this one alone, if it is a plain StyleGAN2 (.pt: the parent)")
+    add("--names", choices=("rosinality", "nvidia"), help="of a .pt's tensors (default: the first)")
+    add("--input", choices=("z", "w", "w+", "image"), help="of an ONNX graph; image gives encoders")
+    add("--truncation", action="store_true", help="give an ONNX graph that input, too")
+    add("--public", action="store_true", help="let everybody see it on the Hub")
     args = parser.read(argv)
+    options = {name: getattr(args, name) for name in ("domain", "names", "input", "truncation")}
+    to_hub = args.out.startswith("hf://")
+    to_folder = not to_hub and (args.out.endswith(("/", os.sep)) or not Path(args.out).suffix)
+    if args.public and not to_hub:
+        parser.error("--public goes with hf://owner/name")
+    if (to_hub or to_folder) and any(options.values()):
+        parser.error("the Hub takes the whole model, and only --discriminators and --half")
 
     from polymorph.apps.export import export
+    from polymorph.evaluation import publishing
 
-    export(args.model, args.out, args.discriminators, args.half)
-    say(f"Wrote {args.out} ({args.out.stat().st_size / 1e6:.1f} MB).")
+    if to_hub:
+        address = publishing.publish(
+            args.model, args.out, args.public, args.discriminators, args.half
+        )
+        say(f"Published {'for everybody' if args.public else 'privately'} at {address}.")
+    elif to_folder:
+        publishing.write_folder(args.model, Path(args.out), None, args.discriminators, args.half)
+        say(f"Wrote the model and its card to {args.out}.")
+    else:
+        export(args.model, args.out, args.discriminators, args.half, **options)
+        say(f"Wrote {args.out} ({Path(args.out).stat().st_size / 1e6:.1f} MB).")

@@ -88,7 +88,7 @@ class Report:
         ]
         return Table(["Criterion", *columns], rows)
 
-    def __str__(self) -> str:
+    def method(self) -> str:
         protocol = self.protocol
         counts = ", ".join(f"{count:,}" for count in protocol["real_counts"].values())
         at_least = "At least " * ("contents_and_styles" in protocol)
@@ -99,10 +99,12 @@ class Report:
         )
         for how in dict.fromkeys(protocol.get("translation", {}).get("inversion", {}).values()):
             method += f" Pictures were inverted by: {how}."
+        return method
+
+    def __str__(self) -> str:
         tables = [self.table(), *([self.table(self.pairs)] if self.pairs else [])]
-        return "\n\n".join(
-            [*(table.text() for table in tables), "\n".join([method, *self.findings])]
-        )
+        notes = "\n".join([self.method(), *self.findings])
+        return "\n\n".join([*(table.text() for table in tables), notes])
 
     def save(self, path: Path) -> None:
         """Write JSON, where a figure that could not be measured is null."""

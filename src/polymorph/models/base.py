@@ -25,6 +25,11 @@ class DomainModel(nn.Module):
         """How many images to draw at once, so that memory stays modest at any resolution."""
         return max(1, min(64, 2**18 // self.resolution**2))
 
+    @property
+    def square_crop(self) -> Crop:
+        """How to cut a picture that must be square."""
+        return "centre" if self.crop == "none" else self.crop
+
     def index(self, domain: str) -> int:
         if domain not in self.domains:
             raise unknown("domain", domain, self.domains)

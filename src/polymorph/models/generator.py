@@ -222,19 +222,30 @@ class Generator(DomainModel, ABC):
 
     def encode(self, images: Tensor, domain: str) -> Tensor:
         """`w` `(B, w_dim)` for a domain's images, from its encoder."""
-        if self.spec.core.layout:
-            return self.recognise(images, [domain])[1]
-        offset: Tensor = self.encoder(domain)(images)
-        return self.mean_w + offset
+        return self.codes(images, [domain])[0]
+
+    def codes(
+        self, images: Tensor, domains: Sequence[str], patches: Tensor | None = None
+    ) -> list[Tensor]:
+        """`encode` in each of several domains. `patches` are DINOv2's, if they are at hand."""
+        encoders = [self.encoder(domain) for domain in domains]
+        if (layout := self.spec.core.layout) is None:
+            return [self.mean_w + encoder(images) for encoder in encoders]
+        patches = dinov2.patches(images, layout.grid) if patches is None else patches
+        return [self.from_code(encoder(images, patches)) for encoder in encoders]
+
+    def from_code(self, code: Tensor) -> Tensor:
+        """A layout encoder's output as `w`. A separate baseline has one for each domain."""
+        return code.repeat(1, self.w_dim // code.shape[1])
 
     def recognise(self, images: Tensor, among: Sequence[str]) -> tuple[list[str], Tensor]:
         """With a layout core: the domain that each image looks most like, and its `w` there."""
         encoders: list[Any] = [self.encoder(domain) for domain in among]
         patches = dinov2.patches(images, encoders[0].spec.grid)
         nearest = torch.stack([each.strangeness(patches) for each in encoders]).argmin(dim=0)
-        codes = torch.stack([each(images, patches) for each in encoders])
+        codes = torch.stack(self.codes(images, among, patches))
         w = codes[nearest, torch.arange(len(images), device=images.device)]
-        return [among[i] for i in nearest.tolist()], w.repeat(1, self.w_dim // w.shape[1])
+        return [among[i] for i in nearest.tolist()], w
 
     def inherited_parameters(self) -> Iterator[nn.Parameter]:
         """The weights that come from the parent, and so may learn more slowly."""

@@ -3,6 +3,7 @@
 import io
 from dataclasses import dataclass
 
+import torch
 from PIL import Image
 from torch import Tensor
 
@@ -37,3 +38,6 @@ class Samples:
 
     def __repr__(self) -> str:
         return f"Samples({len(self.w)} scenes in {', '.join(self.images)})"
+
+
+torch.export.register_dataclass(Samples, serialized_type_name="polymorph.Samples")

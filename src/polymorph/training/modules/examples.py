@@ -58,8 +58,7 @@ class Examples:
         codes = self.known(domain)
         chosen = torch.randint(len(codes), (count,), generator=rng)
         w = codes[chosen.to(codes.device, non_blocking=codes.is_cuda)]
-        copies = self.gan.w_dim // w.shape[1]  # A separate baseline has a `w` for each domain.
-        return self.codes[domain].images(chosen.tolist()), w.repeat(1, copies)
+        return self.codes[domain].images(chosen.tolist()), self.gan.from_code(w)
 
     def keep_up(self) -> None:
         """Before a step: fit the prior again if the parent's examples have grown."""

@@ -1,0 +1,98 @@
+import base64
+import json
+import re
+import shutil
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from threading import Thread
+
+import huggingface_hub
+import pytest
+from helpers import cli, random_gan, refused
+
+from polymorph.checkpoints.model_file import ModelFile
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """As much of the Hub as an upload meets. It holds one repository."""
+    held = {}
+
+    class Hub(BaseHTTPRequestHandler):
+        def answer(self, record, status=200):
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(record).encode())
+
+        def do_GET(self):
+            if "/tree/" in self.path:
+                return self.answer(
+                    [{"type": "file", "path": n, "size": 1, "oid": "0"} for n in held["files"]]
+                )
+            library = re.search(rb"library_name: (\w+)|$", held["files"].get("README.md", b""))[1]
+            names = [{"rfilename": name} for name in held["files"]]
+            record = {"id": "me/shoes", "private": held["private"], "siblings": names}
+            return self.answer(record | {"library_name": library and library.decode()})
+
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            records = [json.loads(line) for line in body.splitlines()]
+            if self.path.endswith("/create"):
+                if held:
+                    return self.answer({"error": "It exists"}, 409)
+                private = records[0].get("private") or records[0].get("visibility") == "private"
+                held.update(private=private, files={})
+                return self.answer({"url": f"{address}/me/shoes"})
+            if "/preupload/" in self.path:
+                plain = {"uploadMode": "regular", "shouldIgnore": False}
+                return self.answer({"files": [each | plain for each in records[0]["files"]]})
+            for each in (each["value"] for each in records if each.get("key") == "file"):
+                held["files"][each["path"]] = base64.b64decode(each["content"])
+            return self.answer({"commitUrl": f"{address}/me/shoes/commit/0", "commitOid": "0"})
+
+        def log_message(self, *words): ...
+
+    server = HTTPServer(("127.0.0.1", 0), Hub)
+    address = f"http://127.0.0.1:{server.server_port}"
+    monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", address)
+    monkeypatch.setenv("HF_TOKEN", "of a test")
+    Thread(target=server.serve_forever, daemon=True).start()
+    yield held
+    server.shutdown()
+
+
+def test_publishing_is_private_and_the_card_holds_the_grid_and_the_test(hub, run):
+    shutil.copytree(run, "run")
+    cli("test", "run")
+    assert "privately" in cli("export", "run", "hf://me/shoes")
+    assert hub["private"]
+    assert set(hub["files"]) == {"model.safetensors", "README.md", "grid.png", "test.json"}
+    card = hub["files"]["README.md"].decode()
+    assert all(text in card for text in ("(grid.png)", "FD-pixels", "load('hf://me/shoes')"))
+    assert not any(str(run.parents[1]).encode() in content for content in hub["files"].values())
+    cli("export", "run", "hf://me/shoes")
+
+
+@pytest.mark.parametrize(
+    ("held", "message"),
+    [
+        ({"private": False, "files": {}}, "is public. Add --public"),
+        ({"private": True, "files": {"README.md": b"My thesis"}}, "holds other work"),
+    ],
+)
+def test_an_existing_repository_is_neither_exposed_nor_replaced(hub, gan_file, held, message):
+    hub.update(held, files=dict(held["files"]))
+    assert message in refused("export", gan_file, "hf://me/shoes")
+    assert hub == held
+
+
+def test_a_folders_card_runs_and_names_stay_text(sensorium_run):
+    ModelFile(random_gan(("<b>", "it's"))).save("gan.safetensors")
+    cli("export", "gan.safetensors", "shoes")
+    card = Path("shoes/README.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1], found := {})
+    assert found["model"].domains == ("<b>", "it's")
+    assert "<b>" not in card
+    assert "already exists" in refused("export", "gan.safetensors", "shoes")
+    cli("export", sensorium_run, "private")
+    assert not Path("private/grid.png").exists()
