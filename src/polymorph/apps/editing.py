@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
-from polymorph.apps import edits, latents
+from polymorph.apps import arrays, edits, latents
 from polymorph.apps.outputs import Output
 from polymorph.apps.sampling import GRID, NamedLatents, write_latents
 from polymorph.errors import unknown
@@ -28,8 +28,7 @@ class Subjects:
     def open(self, gan: Generator) -> tuple[Generator, NamedLatents]:
         if self.file is None:
             return gan, NamedLatents.from_seeds(gan, self.seeds, self.truncation)
-        owner, saved = latents.open_latents(gan, self.file, self.newest)
-        return owner, latents.named(saved)
+        return latents.open_named(gan, self.file, self.newest)
 
 
 def write_contact_sheet(
@@ -59,14 +58,18 @@ def write_edits(
     name: str | None = None,
     file: Path | None = None,
 ) -> Path:
-    """Apply a `direction`, by its number on the sheet or its name in `file`, and return the grid.
+    """Apply a `direction`, and return the grid.
 
-    With a `name`, the direction is also saved in `file`, which is by default in `out`.
+    It is a number on the sheet, a name in `file`, or a NumPy file. With a `name`, it is also
+    saved in `file`, which is by default in `out`.
     """
     output, file = Output("edit", out), file or Path(out) / "directions.json"
     if direction.isdecimal():
         gan, named = subjects.open(gan)
         known = {str(i): d for i, d in enumerate(edits.find_directions(gan, layers, gan.w_dim))}
+    elif arrays.is_array(direction) and direction not in edits.load_directions(gan, file):
+        gan, named = subjects.open(gan)
+        known = {direction: edits.read_direction(gan, direction, layers)}
     else:
         known = edits.load_directions(gan, file)
         if direction in known and not (subjects.newest or subjects.file):

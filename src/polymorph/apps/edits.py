@@ -10,6 +10,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
+from polymorph.apps import arrays
 from polymorph.apps.outputs import Output
 from polymorph.checkpoints import earlier
 from polymorph.errors import PolymorphError
@@ -26,14 +27,31 @@ FORMAT = 1
 class Direction:
     """A step in `w` for some of the styles. A strength of 1 is one standard deviation of `w`."""
 
-    vector: tuple[float, ...]
+    vector: tuple[float, ...]  # One for all its layers, or one for each, end to end.
     layers: tuple[int, ...]
 
     def apply(self, gan: Generator, w: Tensor, strength: float) -> Tensor:
         """The edited styles `(B, num_ws, w_dim)`."""
         ws = gan.styles(w).clone()
-        ws[:, list(self.layers)] += strength * ws.new_tensor(self.vector)
+        ws[:, list(self.layers)] += strength * ws.new_tensor(self.vector).view(-1, gan.w_dim)
         return ws
+
+
+def _layers(gan: Generator, layers: Sequence[int] | None) -> tuple[int, ...]:
+    chosen = tuple(range(gan.num_ws)) if layers is None else tuple(sorted(set(layers)))
+    if not chosen or chosen[0] < 0 or chosen[-1] >= gan.num_ws:
+        raise PolymorphError(f"This model's layers are 0 to {gan.num_ws - 1}, not {list(chosen)}.")
+    return chosen
+
+
+def read_direction(
+    gan: Generator, path: str | Path, layers: Sequence[int] | None = None
+) -> Direction:
+    """From a NumPy file. A strength of 1 adds it as it stands, as in the program that made it."""
+    ws, chosen = arrays.read_styles(gan, path), _layers(gan, layers)
+    if len(ws) != 1:
+        raise PolymorphError(f"{path} holds {len(ws)} directions. Save one in a file of its own.")
+    return Direction(tuple(ws[0, list(chosen)].flatten().tolist()), chosen)
 
 
 @torch.no_grad()
@@ -46,9 +64,7 @@ def find_directions(
     and each one's largest component is positive, so the list is the same everywhere. In a layout
     core `w` already has a meaning, so they are the principal axes of what the layers read of it.
     """
-    chosen = tuple(range(gan.num_ws)) if layers is None else tuple(sorted(set(layers)))
-    if not chosen or chosen[0] < 0 or chosen[-1] >= gan.num_ws:
-        raise PolymorphError(f"This model's layers are 0 to {gan.num_ws - 1}, not {list(chosen)}.")
+    chosen = _layers(gan, layers)
     gan = polymorphic(gan, "shared core to find edits in")
     w = gan.map(normal(stream("edits"), 2000, gan.z_dim)).cpu().double()
     if gan.spec.core.layout:
@@ -95,7 +111,8 @@ def _read(gan: Generator, path: Path) -> _Saved:
         return _Saved(earlier.latent_space(gan), {})
     saved = read_versioned(_Saved, path.read_bytes(), FORMAT, path)
     fitting = all(
-        len(d.vector) == gan.w_dim and set(d.layers) <= set(range(gan.num_ws))
+        len(d.vector) in (gan.w_dim, gan.w_dim * len(d.layers))
+        and set(d.layers) <= set(range(gan.num_ws))
         for d in saved.directions.values()
     )
     spaces = {saved.latent_space, *saved.later_spaces.values()}
@@ -125,7 +142,8 @@ def save_direction(gan: Generator, path: str | Path, name: str, direction: Direc
     if not name.strip() or name.isdigit():
         raise PolymorphError(f"{name!r} cannot name a direction. Use a word.")
     if known := saved.directions.get(name):
-        same = torch.allclose(torch.tensor(known.vector), torch.tensor(direction.vector), atol=1e-4)
+        old, new = torch.tensor(known.vector), torch.tensor(direction.vector)
+        same = old.shape == new.shape and torch.allclose(old, new, atol=1e-4)
         if not same or known.layers != direction.layers:
             raise PolymorphError(f"{path} already has another direction called {name!r}.")
         return

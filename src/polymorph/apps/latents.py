@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from polymorph.apps import arrays
 from polymorph.apps.outputs import Output
 from polymorph.apps.sampling import NamedLatents
 from polymorph.checkpoints import earlier
@@ -51,6 +52,8 @@ def pixel_hash(image: Tensor) -> str:
 
 
 def _read(path: Path) -> tuple[str, Latents]:
+    if arrays.is_array(path):
+        raise PolymorphError(f"{path} does not say which pictures it is of. Draw it with edit.")
     try:
         with safe_open(path, "pt") as file:
             ws, text = file.get_tensor("ws"), (file.metadata() or {}).get("polymorph", "")
@@ -87,6 +90,18 @@ def named(latents: Latents) -> NamedLatents:
     }
     styles = list(by_name.values())
     return NamedLatents(list(by_name), lambda part: torch.stack(styles[part]))
+
+
+def open_named(
+    gan: Generator, path: str | Path, newest: bool = False
+) -> tuple[Generator, NamedLatents]:
+    """`open_latents`, or the latents in a NumPy file, which are named after it."""
+    if not arrays.is_array(path):
+        owner, saved = open_latents(gan, path, newest)
+        return owner, named(saved)
+    ws, stem = arrays.read_styles(gan, path), Path(path).stem
+    names = [stem] if len(ws) == 1 else [f"{stem}-{i}" for i in range(len(ws))]
+    return gan, NamedLatents(names, ws.__getitem__)
 
 
 def claim_latents(output: Output) -> None:
