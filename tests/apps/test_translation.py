@@ -176,3 +176,34 @@ def test_sensorium_keeps_a_16_9_aspect_and_blends_styles(sensorium_run, pictures
     assert "2 references" in refused(
         "translate", sensorium_run, "wide.jpg", "d", "--style", pictures, "--blend", "3"
     )
+
+
+@pytest.mark.hub
+def test_project_writes_latents_that_redraw_its_reconstructions():
+    cli("sample", "footwear", "samples", "--seeds", "0-1")
+    cli("project", "footwear", "samples/boot", "out", "--from", "boot")
+    cli(
+        "edit",
+        "footwear",
+        "again",
+        "--latents",
+        "out/latents.safetensors",
+        "--direction",
+        "0",
+        "--strength",
+        "0",
+    )
+    assert abs(pixels("out/reconstructions/1.png") - pixels("again/boot/1.png")).max() <= 1
+    assert abs(pixels("out/reconstructions/1.png") - pixels("samples/boot/1.png")).mean() < 15
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize("model", ["footwear", "footwear-sensorium"])
+def test_a_result_is_pasted_where_it_was_cut(model):
+    write_noise("wide", 1, size=(128, 32))
+    for out in ("plain", "pasted"):
+        options = ["--to", "boot", "--crop", "centre", *["--paste"] * (out == "pasted")]
+        cli("translate", model, "wide", out, *options)
+    pasted = pixels("pasted/boot/0.png")
+    assert (pasted[:, :48] == pixels("wide/0.png")[:, :48]).all()
+    assert (pasted[:, 54:74, 0] == pixels("plain/boot/0.png")[:, 6:26]).all()

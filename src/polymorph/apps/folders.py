@@ -1,26 +1,29 @@
 """A user's pictures as batches for a model, each with the name that its results take."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from pathlib import Path, PurePosixPath
 
 import torch
+from PIL import Image
 from torch import Tensor
 
 from polymorph.apps.outputs import Output
-from polymorph.checkpoints.model_file import Model
 from polymorph.conditioning.landmarkers import MOST_PEOPLE
 from polymorph.data.convert import Converted, Converter
 from polymorph.data.parallel import in_parallel
 from polymorph.data.sources import Source, from_place
 from polymorph.data.survey import survey
 from polymorph.errors import PolymorphError
-from polymorph.images.pictures import Crop, UnreadablePictureError, with_channels
+from polymorph.images import framing
+from polymorph.images.framing import Points
+from polymorph.images.pictures import Crop, UnreadablePictureError, read_picture, with_channels
 from polymorph.images.reading import Legend, Reading
-from polymorph.images.sheets import from_bytes, to_pixels
+from polymorph.images.sheets import from_bytes, to_picture, to_pixels
+from polymorph.models.base import DomainModel
 from polymorph.models.sensorium import Sensorium
 from polymorph.runtime.progress import log, track
 
@@ -32,12 +35,14 @@ class Inputs:
     names: list[str]
     images: Tensor
     planes: Tensor
+    corners: Sequence[Points] = ()  # Of each in its photograph.
 
     @staticmethod
     def stack(names: Sequence[str], results: Sequence[Converted], channels: int) -> "Inputs":
         pictures = ([with_channels(r.picture, channels), *r.planes] for r in results)
         pixels = torch.stack([torch.cat([to_pixels(p) for p in each]) for each in pictures])
-        return Inputs(list(names), from_bytes(pixels[:, :channels]), pixels[:, channels:])
+        images, planes = from_bytes(pixels[:, :channels]), pixels[:, channels:]
+        return Inputs(list(names), images, planes, [result.corners for result in results])
 
 
 def result_names(names: Sequence[str]) -> list[str]:
@@ -52,11 +57,12 @@ def result_names(names: Sequence[str]) -> list[str]:
 class PictureFolder:
     """One picture, a folder or an archive, which can be read until `stack` closes."""
 
-    def __init__(self, place: str | Path, stack: ExitStack, out: Path) -> None:
+    def __init__(self, place: str | Path, stack: ExitStack, out: Path | None) -> None:
         self.place, self.collection = place, from_place(place, stack, out, keep_loose=True)
         self.sources = self.collection.sources
         if not self.sources:
             raise PolymorphError(f"There are no pictures in {place}.")
+        self._origins: dict[str, tuple[str, Source, Reading]] = {}  # By the name of a result.
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -72,21 +78,20 @@ class PictureFolder:
         endings = ["", *(f"-face{number}" for number in faces)]
         return (f"{d}/{name}{ending}.png" for d in domains for name in names for ending in endings)
 
-    def references(self, model: Model, most: int) -> Iterator[Inputs]:
+    def references(self, model: DomainModel, most: int) -> Iterator[Inputs]:
         """The first `most` as style references, cut as the model's training pictures were.
 
         A reference may well be a cat, or a close-up, so none is skipped for lack of a face.
         """
-        crop: Crop = "centre" if model.crop == "none" else model.crop
-        converter = Converter(model.resolution, crop, faces_only=False)
+        converter = Converter(model.resolution, model.square_crop, faces_only=False)
         return self.batches(converter, model, min(16, model.batch_size), most)
 
     def batches(
-        self, converter: Converter, model: Model, size: int, most: int | None = None
+        self, converter: Converter, model: DomainModel, size: int, most: int | None = None
     ) -> Iterator[Inputs]:
         read_any = False
         reading = survey(self.collection, converter.own_maps, _reading_of(model))
-        converted = _convert(self.sources[:most], converter, reading)
+        converted = self._convert(self.sources[:most], converter, reading)
         for _, alike in groupby(converted, key=lambda pair: pair[1].picture.size):
             while batch := list(islice(alike, size)):
                 read_any = True
@@ -94,6 +99,49 @@ class PictureFolder:
                 yield Inputs.stack(names, results, model.channels)
         if not read_any:
             raise PolymorphError(f"None of the pictures in {self.place} could be used.")
+
+    def _convert(
+        self, sources: Sequence[Source], converter: Converter, reading: Reading
+    ) -> Iterator[tuple[str, Converted]]:
+        def work(source: Source) -> list[Converted] | UnreadablePictureError:
+            try:
+                return converter.read(source, reading)
+            except UnreadablePictureError as error:
+                return error
+
+        names = result_names([source.picture.name for source in sources])
+        outcomes = track(in_parallel(work, sources), "Pictures", len(sources))
+        taken: set[str] = set()
+        for outcome, source, name in zip(outcomes, sources, names, strict=True):
+            if isinstance(outcome, UnreadablePictureError):
+                log.warning(f"Skipped {source.picture.name}: {outcome}.")
+                continue
+            for number, result in enumerate(outcome, start=1):
+                unique = name if len(outcome) == 1 else f"{name}-face{number}"
+                while unique.casefold() in taken:
+                    unique += "_"
+                taken.add(unique.casefold())
+                if converter.conditioner and (empty := converter.conditioner.empty(result.planes)):
+                    log.warning(f"{source.picture.name}: nothing was found by {', '.join(empty)}.")
+                self._origins[unique] = (name, source, reading)
+                yield unique, result
+
+    def writer(self, output: Output, paste: bool = False) -> Callable[[str, Inputs, Tensor], None]:
+        """Takes a folder's name, a batch and its results, which `paste` puts in their photos."""
+        last: dict[str, tuple[str, Image.Image]] = {}  # A photograph's faces come in a row.
+
+        def write(folder: str, inputs: Inputs, results: Tensor) -> None:
+            for name, corners, image in zip(inputs.names, inputs.corners, results, strict=True):
+                stem, picture = name, to_picture(image)
+                if paste:
+                    stem, source, reading = self._origins[name]
+                    begun, photo = last.get(folder, ("", picture))
+                    if begun != stem:
+                        photo = read_picture(source.picture.read(), reading.pictures)
+                    last[folder] = stem, (picture := framing.paste(photo, picture, corners))
+                output.picture(f"{folder}/{stem}.png", picture)
+
+        return write
 
 
 @contextmanager
@@ -108,36 +156,10 @@ def translating(
         yield contents, references, Output("translate", out, inputs)
 
 
-def _reading_of(model: Model) -> Reading:
+def _reading_of(model: DomainModel) -> Reading:
     """A model that records no legend was trained on masks of ids."""
     for spec in model.spec.conditioning if isinstance(model, Sensorium) else ():
         if spec.name == "masks" and model.reading.masks is None:
             names = (f"class {i}" for i in range(spec.planes[0].classes))
             return replace(model.reading, masks=Legend(tuple(names)))
     return model.reading
-
-
-def _convert(
-    sources: Sequence[Source], converter: Converter, reading: Reading
-) -> Iterator[tuple[str, Converted]]:
-    def work(source: Source) -> list[Converted] | UnreadablePictureError:
-        try:
-            return converter.read(source, reading)
-        except UnreadablePictureError as error:
-            return error
-
-    names = result_names([source.picture.name for source in sources])
-    outcomes = track(in_parallel(work, sources), "Pictures", len(sources))
-    taken: set[str] = set()
-    for outcome, source, name in zip(outcomes, sources, names, strict=True):
-        if isinstance(outcome, UnreadablePictureError):
-            log.warning(f"Skipped {source.picture.name}: {outcome}.")
-            continue
-        for number, result in enumerate(outcome, start=1):
-            unique = name if len(outcome) == 1 else f"{name}-face{number}"
-            while unique.casefold() in taken:
-                unique += "_"
-            taken.add(unique.casefold())
-            if converter.conditioner and (empty := converter.conditioner.empty(result.planes)):
-                log.warning(f"{source.picture.name}: nothing was found by {', '.join(empty)}.")
-            yield unique, result

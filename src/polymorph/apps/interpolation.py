@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
+from fractions import Fraction
 from pathlib import Path
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from polymorph.apps.outputs import Output
 from polymorph.errors import PolymorphError
-from polymorph.images import animation, sheets
+from polymorph.images import animation, sheets, video
 from polymorph.images.marks import UNSEALED, Mark, seal
 from polymorph.models.generator import Generator
 from polymorph.models.polymorphic import polymorphic
@@ -53,7 +54,7 @@ def _frames(
         yield between(gan, start.lerp(end, t), source, target, t, held)
 
 
-def _check_steps(steps: int) -> None:
+def check_steps(steps: int) -> None:
     if steps < 2:
         raise PolymorphError("An interpolation needs at least 2 steps.")
     limits.check("Frames", steps, limits.FRAMES)
@@ -72,17 +73,34 @@ def interpolate(
 
     With `hold_morph` every frame keeps the first one's morph map, so only the texture changes.
     """
-    _check_steps(steps)
+    check_steps(steps)
     return torch.stack(list(_frames(gan, start, end, source, target, steps, hold_morph)))
 
 
 def save_animation(frames: Iterable[Tensor], path: str | Path, fps: float = 20) -> None:
     """Frames `(steps, B, C, H, W)` side by side, there and back, as a GIF or a WebP."""
-    if (suffix := Path(path).suffix.lower()) not in animation.SUFFIXES:
+    if Path(path).suffix.lower() not in animation.SUFFIXES:
         raise PolymorphError(f"{path} must end in {' or '.join(animation.SUFFIXES)}.")
+    save_frames(frames, path, fps, back=True)
+
+
+def save_frames(frames: Iterable[Tensor], path: str | Path, fps: float | None, back: bool) -> None:
+    """As an MP4, by default at 30 frames a second, or as a GIF or a WebP, at 20."""
+    suffix, note = Path(path).suffix.lower(), Mark("interpolate", True, UNSEALED).text()
+    if suffix not in (".mp4", *animation.SUFFIXES):
+        raise PolymorphError(
+            f"A loop of several latents goes in an .mp4, .gif or .webp, not {path}."
+        )
+    if fps is not None and not 0.1 <= fps <= (240 if suffix == ".mp4" else 50):
+        raise PolymorphError("A video has 0.1 to 240 frames a second, and an animation up to 50.")
     pictures = (sheets.enlarge(sheets.to_picture(torch.cat([*frame], dim=2))) for frame in frames)
     with Output("interpolate").file(path) as partial:
-        animation.write(pictures, partial, suffix, fps, Mark("interpolate", True, UNSEALED).text())
+        if suffix == ".mp4":
+            rate = Fraction(fps or 30).limit_denominator(1001)
+            timed = (video.Frame(picture, i / rate) for i, picture in enumerate(pictures))
+            video.write(timed, partial, rate, note)
+        else:
+            animation.write(pictures, partial, suffix, fps or 20, note, back)
         seal(partial)
 
 
@@ -95,6 +113,7 @@ def write_interpolation(
     target: str,
     steps: int | None = None,
     hold_morph: bool = False,
+    fps: float | None = None,
 ) -> list[Path]:
     """Write a strip to a `.png`, an animation to a `.gif` or `.webp`, or both into a folder."""
     out, output = Path(out), Output("interpolate")
@@ -103,7 +122,7 @@ def write_interpolation(
     strips = [path for path in paths if path.suffix.lower() == ".png"]
     gan.index(source), gan.index(target)
     if steps is not None:
-        _check_steps(steps)
+        check_steps(steps)
         if strips:
             sheets.check_columns("Frames in a strip", steps, 1, gan.resolution)
     output.claim(paths)
@@ -114,5 +133,5 @@ def write_interpolation(
             pictures = [sheets.to_picture(frame[0]) for frame in frames]
             output.sheet(path, sheets.grid({f"{source} to {target}": pictures}))
         else:
-            save_animation(frames, path)
+            save_frames(frames, path, fps, back=True)
     return paths

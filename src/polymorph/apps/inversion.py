@@ -44,12 +44,13 @@ def invert(
     steps: int | None = None,
     space: Space = "w",
     encoder: bool = True,
+    start: Tensor | None = None,
 ) -> Inversion:
     """Invert images `(B, C, H, W)` of `domain`, or each in the domain that reconstructs it best.
 
     The search starts at the encoder's answer if the model has one, and else at the mean `w`. By
     default it then takes 3 steps after an encoder, and 250 without one or in W+. A layout core's
-    encoder needs none.
+    encoder needs none. One latent `start` replaces the mean `w`.
     """
     if images.shape[1:] != (gan.channels, gan.resolution, gan.resolution):
         raise PolymorphError(
@@ -66,14 +67,17 @@ def invert(
     ws = images.new_empty(len(images), gan.num_ws, gan.w_dim)
     for name in dict.fromkeys(domains):
         chosen = [i for i, each in enumerate(domains) if each == name]
-        start, usual = None, STEPS
+        first, usual = None, STEPS
+        if start is not None:
+            first = gan.styles(start).expand(len(chosen), -1, -1)
+            first = first if space == "w+" else first.mean(dim=1)
         if known is not None:
-            start, usual = known[chosen], 0
+            first, usual = known[chosen], 0
         elif encoder and name in gan.spec.encoders:
             with torch.no_grad():
-                start, usual = gan.encode(images[chosen], name), POLISHING_STEPS
+                first, usual = gan.encode(images[chosen], name), POLISHING_STEPS
         length = (usual if space == "w" else STEPS) if steps is None else steps
-        ws[chosen] = _search(gan, images[chosen], name, length, space, start)
+        ws[chosen] = _search(gan, images[chosen], name, length, space, first)
     return reconstruct(gan, images, ws, domains)
 
 

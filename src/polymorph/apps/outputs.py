@@ -126,8 +126,10 @@ class Output:
             return foreign
         if mark.kind != self.kind:
             return f"{path} is a result of {mark.kind}, which {self.kind} does not replace."
+        if mark.pixels == file_hash(content, mark.pixels or UNSEALED):
+            return None
         with suppress(OSError, SyntaxError), Image.open(path) as picture:
-            if mark.pixels in (pixel_hash(picture), file_hash(content, mark.pixels or UNSEALED)):
+            if mark.pixels == pixel_hash(picture):
                 return None
         return f"{path} has been changed since {self.kind} wrote it."
 

@@ -75,6 +75,7 @@ def restyle_folder(
     blend_steps: int | None = None,
     size: int | None = None,
     crop: Crop | None = None,
+    paste: bool = False,
 ) -> int:
     """Write `<domain>/<name>.png` for each domain in `to`, and return the number of pictures.
 
@@ -105,14 +106,12 @@ def restyle_folder(
             used = {domain: styles.mean(dim=0, keepdim=True) for domain, styles in shown.items()}
             references[1:1] = [None] * (blend_steps - 2) if references else []
 
-        count, first = 0, []
+        count, first, write = 0, [], contents.writer(output, paste)
         batch_size = max(1, 2**18 // max(64, converter.size) ** 2)
         for inputs in contents.batches(converter, model, batch_size):
             turns = torch.arange(count, count + len(inputs.names))
             for domain in to:
-                results = model(inputs.planes, used[domain][turns % len(used[domain])])
-                for name, image in zip(inputs.names, results, strict=True):
-                    output.picture(f"{domain}/{name}.png", sheets.to_picture(image))
+                write(domain, inputs, model(inputs.planes, used[domain][turns % len(used[domain])]))
             if (room := SHEET_SIDE - count) > 0:
                 first.append(
                     Inputs(inputs.names[:room], inputs.images[:room], inputs.planes[:room])

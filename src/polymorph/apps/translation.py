@@ -22,7 +22,7 @@ from polymorph.images import sheets
 from polymorph.images.pictures import Crop
 from polymorph.models.generator import Generator
 
-SHEET, ERRORS = "sheet.png", "errors.csv"
+SHEET, ERRORS, RECONSTRUCTIONS = "sheet.png", "errors.csv", "reconstructions"
 SHEET_COLUMNS = 12
 
 
@@ -57,13 +57,15 @@ def translate_folder(
     encoder: bool = True,
     crop: Crop | None = None,
     reuse: str | Path | None = None,
+    paste: bool = False,
 ) -> list[Translated]:
     """Write `<domain>/<name>.png` for each domain in `to`, `latents.safetensors` and `errors.csv`.
 
     `sheet.png` shows input, reconstruction and results for the first pictures and the worst ones.
     `style` is a seed, or pictures of the target domain, which are taken in turn. `reuse` is an
-    earlier latents file, which is drawn by the weights that it was saved with. The other options
-    are those of `invert`.
+    earlier latents file, which is drawn by the weights that it was saved with. `paste` puts each
+    result back into its photograph. With no domain in `to`, the reconstructions are written, to
+    `reconstructions/`. The other options are those of `invert`.
     """
     if reuse and (steps is not None or space != "w" or not encoder):
         raise PolymorphError(
@@ -72,14 +74,14 @@ def translate_folder(
     gan, saved = latents.open_latents(gan, reuse) if reuse else (gan, {})
     for domain in (*to, *([source] if source else ())):
         gan.index(domain)
-    crop = crop or ("centre" if gan.crop == "none" else gan.crop)
+    crop = crop or gan.square_crop
     inverted = partial(invert, gan, steps=steps, space=space, encoder=encoder)
     known = {p.pixels: (p.domain, ws) for p, ws in saved.items() if source in (None, p.domain)}
 
     place = None if isinstance(style, int) else style
     with translating(src, place, out) as (contents, references, output):
-        output.claim(chain([SHEET], contents.results(to, crop)))
-        index, sheet = _Index(gan, output), _Sheet(to)
+        output.claim(chain([SHEET], contents.results(to or [RECONSTRUCTIONS], crop)))
+        index, sheet, write = _Index(gan, output), _Sheet(to), contents.writer(output, paste)
         styles: dict[str, Tensor] = {}
         if isinstance(style, int):
             styles = dict.fromkeys(to, gan.map(gan.latents([style])))
@@ -109,10 +111,12 @@ def translate_folder(
                 for i, name in enumerate(inputs.names):
                     result = Translated(name, domains[i], inversion.errors[i].item())
                     index.add(result, hashes[i], ws[i])
-                    for domain, batch in zip(to, drawn, strict=True):
-                        output.picture(f"{domain}/{name}.png", sheets.to_picture(batch[i]))
                     shown = [images[i], inversion.reconstructions[i], *(x[i] for x in drawn)]
                     sheet.add(result, shown)
+                for domain, batch in zip(to, drawn, strict=True):
+                    write(domain, inputs, batch)
+                if not to:
+                    write(RECONSTRUCTIONS, inputs, inversion.reconstructions)
         finally:
             index.save()  # Inverting is the slow part, so an interruption keeps what there is.
     output.sheet(SHEET, sheet.picture())

@@ -3,7 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from polymorph.cli.parsing import Parser, announce_device, finite, nudges, numbers, positive, say
+from polymorph.cli.parsing import (
+    Parser,
+    above_zero,
+    announce_device,
+    finite,
+    nudges,
+    numbers,
+    positive,
+    say,
+)
+from polymorph.runtime import limits
 
 
 def run_sample(argv: Sequence[str]) -> None:
@@ -34,24 +44,32 @@ def run_interpolate(argv: Sequence[str]) -> None:
     parser = Parser("interpolate")
     parser.add_model()
     add = parser.add_argument
-    add("out", type=Path, help="a .png strip, a .gif or .webp animation, or a folder for both")
-    add("--from", dest="source", metavar="DOMAIN", help="default: the parent")
-    add("--to", dest="target", metavar="DOMAIN", help="default: the last domain")
+    add("out", type=Path, help="an .mp4, a .gif, a .webp, a .png strip, or a folder")
+    add("--from", dest="source", metavar="DOMAIN", help="default: the parent; in a loop, all")
+    add("--to", dest="target", metavar="DOMAIN", help="default: the last domain; in a loop, all")
     parser.add_seeds("0,1")
-    add("--steps", type=positive, help="default: 9 in a strip, 40 in an animation")
+    add("--latents", metavar="FILE", help="those of project, or a .npz or .npy, and not --seeds")
+    add("--steps", type=positive, help="from each to the next (default: 40, and 9 in a strip)")
+    add("--fps", type=above_zero, help="default: 30 in a video, 20 in an animation")
     add("--hold-morph", action="store_true", help="keep the first frame's shape")
     args = parser.read(argv)
-    if len(args.seeds) > 2:
-        parser.error("--seeds takes the two ends, such as 0,1, or one seed for both")
 
+    from polymorph.apps.editing import Subjects
     from polymorph.apps.interpolation import write_interpolation
+    from polymorph.apps.walks import write_walk
     from polymorph.checkpoints.locate import load_generator
 
     gan = load_generator(args.model, announce_device(args.device))
-    domains = args.source or gan.domains[0], args.target or gan.domains[-1]
-    w = gan.map(gan.latents(args.seeds), args.truncation)
+    gan, named = Subjects(args.seeds, args.truncation, args.latents).open(gan)
+    limits.check("Latents on a path", len(named.names), limits.FRAMES // 2)
+    ends, w = (args.source or gan.domains[0], args.target or gan.domains[-1]), named.w(slice(None))
+    if len(w) > 2 or args.out.suffix.lower() == ".mp4":
+        domains = ends if args.source or args.target else None
+        write_walk(gan, args.out, w, args.steps or 40, domains, args.hold_morph, args.fps)
+        say(f"Open {args.out}.")
+        return
     for path in write_interpolation(
-        gan, args.out, w[:1], w[-1:], *domains, args.steps, args.hold_morph
+        gan, args.out, w[:1], w[-1:], *ends, args.steps, args.hold_morph, args.fps
     ):
         say(f"Open {path}.")
 
@@ -63,8 +81,13 @@ def run_edit(argv: Sequence[str]) -> None:
     add("out", type=Path, help="the folder for the contact sheet, or for the edited pictures")
     add("--layers", type=numbers, help="the styles to edit, such as 0-3 for shape (default: all)")
     add("--count", type=positive, default=8, help="directions on the contact sheet")
-    add("--direction", help="apply this one: its number on the sheet, or its saved name")
-    add("--strength", type=finite, default=2.0, help="in standard deviations of w (default: 2)")
+    add("--direction", help="apply this one: its number on the sheet, its saved name, or a .npy")
+    add(
+        "--strength",
+        type=finite,
+        default=2.0,
+        help="in deviations of w, or times a .npy (default: 2)",
+    )
     add("--name", help="save the direction under this name")
     add(
         "--directions",
@@ -72,7 +95,7 @@ def run_edit(argv: Sequence[str]) -> None:
         metavar="FILE",
         help="the saved ones (default: OUT/directions.json)",
     )
-    add("--latents", metavar="FILE", help="edit the pictures that translate inverted, not --seeds")
+    add("--latents", metavar="FILE", help="those of project, or a .npz or .npy, and not --seeds")
     add(
         "--newest",
         action="store_true",

@@ -1,4 +1,4 @@
-"""Frames as a GIF or a WebP that runs there and back, with one frame in memory at a time."""
+"""Frames as a GIF or a WebP with one frame in memory at a time."""
 
 import io
 from collections.abc import Iterable
@@ -14,14 +14,14 @@ SUFFIXES = (".gif", ".webp")
 class _Spooled(Image.Image):
     """Pillow's writers take a picture with frames to seek. These wait in a file."""
 
-    def __init__(self, frames: Iterable[Image.Image], spool: BinaryIO) -> None:
+    def __init__(self, frames: Iterable[Image.Image], spool: BinaryIO, back: bool) -> None:
         super().__init__()
         places = []
         for frame in frames:
             start = spool.tell()
             frame.save(spool, "PNG", compress_level=1)
             places.append((start, spool.tell() - start))
-        self._spool, self._places = spool, places + places[-2:0:-1]
+        self._spool, self._places = spool, places + places[-2:0:-1] * back
         self.n_frames = len(self._places)
         self.seek(0)
 
@@ -32,10 +32,13 @@ class _Spooled(Image.Image):
         self.im, self._mode, self._size = picture.im, picture.mode, picture.size
 
 
-def write(frames: Iterable[Image.Image], path: Path, suffix: str, fps: float, note: str) -> None:
+def write(
+    frames: Iterable[Image.Image], path: Path, suffix: str, fps: float, note: str, back: bool
+) -> None:
+    """With `back`, it runs there and back."""
     duration = round(1000 / fps)
     with TemporaryFile(dir=path.parent) as spool, path.open("wb") as file:
-        loop = _Spooled(frames, spool)
+        loop = _Spooled(frames, spool, back)
         if suffix == ".webp":
             loop.save(
                 file, "WEBP", save_all=True, duration=duration, lossless=True, xmp=note.encode()
