@@ -19,6 +19,7 @@ from polymorph.runtime.files import replacing
 Kind = Literal[
     "bench",
     "compare",
+    "distance",
     "edit",
     "export",
     "fit",
@@ -36,6 +37,7 @@ _RECORDS: dict[Kind, bytes] = {
     "bench": rb'\{\s*"hardware": .*"estimated_hours": \S+\s*\}\s*',
     "compare": rb"Criterion,Method,[^\n]*Mean[^\n]*\n(?:[^\n]*,[-\d][^\n,]*\n)*+"
     rb"|\| Criterion \| Method \|[^\n]*\n(?:\|[^\n]*\|\r?\n)*+",
+    "distance": rb'\{\s*"distance": .*"protocol": \{.*\}\s*\}\s*',
     "edit": rb'(?:\xef\xbb\xbf)?\{.*"latent_space"\s*:.*',
     "test": rb'\{\s*"protocol": .*"model_hash": "\w*"\s*\}\s*',
     "translate": rb"(?:\xef\xbb\xbf)?picture,domain,lpips\r?\n.*"

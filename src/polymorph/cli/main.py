@@ -17,6 +17,7 @@ COMMANDS = {
     "fit": ("fit", "Train a model, or continue its run."),
     "test": ("test", "Measure a model against real pictures."),
     "compare": ("compare", "Put several runs in one table."),
+    "distance": ("distance", "Measure two folders of pictures against each other."),
     "bench": ("fit", "Measure a config's speed and memory on this hardware."),
     "sample": ("drawing", "Draw the same scenes in every domain."),
     "interpolate": ("drawing", "Move from one scene and domain to another."),
