@@ -186,6 +186,7 @@ def test_alignment_rows_credit_a_map_that_explains_the_twins(evaluator, fresh, m
     assert scores["outline_iou"] > 0.95 > 0.75 > scores["outline_iou_unmoved"]
     assert scores["part_miou"] > 0.85 > 0.65 > scores["part_miou_unmoved"]
     assert scores["pose_error"] < 15
+    assert (scores["folded"], scores["round_trip"]) == pytest.approx((0, 0), abs=1e-3)
 
 
 def test_statistics_and_the_classifier_come_from_the_cache(evaluator, monkeypatch):
@@ -198,10 +199,13 @@ def test_statistics_and_the_classifier_come_from_the_cache(evaluator, monkeypatc
 def test_the_shape_judges_see_a_known_turn_and_shift():
     judges, houses = ShapeJudges(30), truth("house", "unseen", 40)[0]
     shift = torch.tensor([4 / 16, 0]).view(1, 2, 1, 1).expand(40, -1, -1, -1)
-    moved = judges.compare(houses, polymorph.warp(houses, shift), shift, "house")
+    moved = judges.compare(houses, polymorph.warp(houses, shift), shift, "house", "house")
     assert moved["part_miou"] > 0.85 > 0.65 > moved["part_miou_unmoved"]
     assert moved["regressor_error"] < 10
-    assert judges.compare(houses, houses.flip(3), shift, "house")["pose_error"] > 40
+    assert moved["keypoint_error"] < 2 < 3 < moved["keypoint_error_unmoved"]
+    assert moved["pck"] > 0.85 > 0.5 > moved["pck_unmoved"]
+    assert moved["finder_error"] < 1.5
+    assert judges.compare(houses, houses.flip(3), shift, "house", "house")["pose_error"] > 40
 
 
 def test_sensoriums_protocol_covers_every_ordered_pair(sensorium_run):

@@ -180,5 +180,7 @@ def _alignment(observed: dict[str, Observations], evaluator: Evaluator, parent: 
             scores[domain]["outline_iou_unmoved"] = alignment.iou(outline, own)
         if judges:
             with torch.no_grad():
-                scores[domain] |= judges.compare(images, morph, parent, domain)
+                scores[domain] |= judges.compare(
+                    images[parent], images[domain], morph, parent, domain
+                )
     return scores

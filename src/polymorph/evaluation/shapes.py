@@ -4,8 +4,6 @@ Generated samples have no ground truth, so a regressor and a segmenter label the
 the real images of all domains, and their held-out error is reported beside their verdicts.
 """
 
-from collections.abc import Mapping
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -79,10 +77,10 @@ class ShapeJudges(nn.Module):
         return torch.view_as_real(turned + own_centre[:, None])
 
     def compare(
-        self, images: Mapping[str, Tensor], morph: Tensor, parent: str, domain: str
+        self, parents: Tensor, twins: Tensor, morph: Tensor, parent: str, domain: str
     ) -> dict[str, float]:
         """How well a domain's samples keep the pose, parts and keypoints of the parent's."""
-        parents, twins, count = images[parent], images[domain], shapes.COUNTS["val"]
+        count = shapes.COUNTS["val"]
         reals, masks, angles = truth(domain, "val", count)
         marks = torch.tensor(np.stack([shapes.draw(domain, "val", i).points for i in range(count)]))
         theirs, own, degrees = self.parts(parents), self.parts(twins), self.regressor.degrees
