@@ -66,6 +66,17 @@ def test_training_learns_where_each_domains_bar_is():
     assert samples.morphs["child"][:, 0, 2:6, 3:6].mean() < -0.05  # Content comes from the left.
 
 
+def test_a_childs_discriminator_sees_its_share_of_the_parents_pictures(dataset, monkeypatch):
+    module, seen = PolymorphicGANModule(dataset, settings(rival_share=0.5)), {}
+    shaken(module.generator)
+    module.rng = stream(0)
+    monkeypatch.setattr(module, "discriminate", lambda x, d: seen.update({d: x}) or x.mean())
+    pixels = {domain: torch.zeros(4, 3, 32, 32, dtype=torch.uint8) for domain in dataset.domains}
+    list(module.discriminator_losses([MicroBatch(pixels, 1)]))
+    parent, *children = seen.values()
+    assert [list(map(torch.equal, each, parent)) for each in children] == [[1, 1, 0, 0]] * 2
+
+
 def test_a_stock_trainer_counts_iterations_and_resumes(dataset, run):
     def start():
         data = MultiDomainDataModule(dataset.folder, batch_size=4)
@@ -107,7 +118,11 @@ def test_domain_by_domain_gradients_equal_one_backward_pass(dataset, kind):
     sizes = {"house": 1, "bottle": 10 / 38, "mushroom": 22 / 38}
     total = sum(
         (1 if kind == "separate" else size)
-        * losses.non_saturating(module.discriminate(module.generator.draw(scene, d), d))
+        * (
+            losses.non_saturating(module.discriminate(module.generator.draw(scene, d), d))
+            + 0.1 * losses.bending(module.generator.morph(scene, d))
+            + 5 * losses.folding(module.generator.morph(scene, d))
+        )
         for d, size in sizes.items()
     )
     torch.testing.assert_close(

@@ -80,6 +80,7 @@ class GANSettings(ModelSettings):
         weight_by_size: Weigh each domain's generator loss by its number of images.
         colour_weight: Weight of the term that makes a child's mean colour follow its twin's.
         outline_weight: On a plain background: of the term that gives it its morphed twin's outline.
+        rival_share: Of the fakes that a child's discriminator sees, so many are the parent's.
         bending_weight: Weight of the term that keeps morph maps smooth.
         folding_weight: Weight of the term against folds.
         twisting_weight: Weight of the term that keeps a map from turning things.
@@ -135,6 +136,7 @@ class GANSettings(ModelSettings):
     weight_by_size: bool = True
     colour_weight: float = setting(0.0, least=0)
     outline_weight: float = setting(0.0, least=0)
+    rival_share: float = setting(0.0, least=0, most=1)
     bending_weight: float = setting(0.1, least=0)
     folding_weight: float = setting(5.0, least=0)
     twisting_weight: float = setting(0.0, least=0)

@@ -156,6 +156,10 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
             with torch.no_grad():
                 scene = self.random_scene(len(batch))
                 fakes = {domain: self.generator.draw(scene, domain) for domain in self.domains}
+                if rivals := int(self.settings.rival_share * len(batch)):
+                    twins = self.generator.draw(scene, parent := self.generator.domains[0])
+                    for child in fakes.keys() - {parent}:
+                        fakes[child][:rivals] = twins[:rivals]
                 del scene
             for domain in self.domains:
                 real_logits = self.discriminate(self.reals(batch, domain), domain)
