@@ -1,0 +1,6 @@
+# Ablation: the paper's morph maps, which are free to fold.
+model:
+  velocity: false
+  bending_weight: 0
+  folding_weight: 0
+  twisting_weight: 0
