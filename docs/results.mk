@@ -8,7 +8,7 @@ FIGURES := docs/figures
 FIT := $(POLYMORPH) fit --evaluation.every_kimg 0
 FOOTWEAR := $(FIT) --config footwear.yaml
 PARENT := $(R)/parents/footwear/parent.safetensors
-FROM_PARENT := $(FOOTWEAR) --parent $(PARENT)
+FROM_PARENT := $(FOOTWEAR) --config free-offsets.yaml --parent $(PARENT)
 
 RESULTS := $(addprefix results-,photographs footwear baselines shapes scarce pets applications sensorium ablations pets-sensorium)
 .PHONY: $(RESULTS)
@@ -27,11 +27,10 @@ results-photographs:
 	$(POLYMORPH) test $(R)/wild --translations 0 --samples 200
 	$(PY) benchmarks/photographs.py $(R)/wild $(FIGURES)/photos-wild.jpg
 
-results-footwear: $(PARENT)
-	$(FROM_PARENT) --out $(R)/footwear
-	$(POLYMORPH) test $(R)/footwear
-	$(PY) benchmarks/covering.py $(R)/footwear
-	$(POLYMORPH) sample $(R)/footwear $(R)/samples --seeds 0-9
+results-footwear:
+	$(POLYMORPH) test footwear --translations 0
+	$(PY) benchmarks/maps.py footwear
+	$(POLYMORPH) sample footwear $(R)/samples --seeds 0-9
 	cp $(R)/samples/grid.png $(FIGURES)/footwear.png
 
 results-baselines: $(PARENT)
@@ -50,7 +49,7 @@ results-baselines: $(PARENT)
 SHAPES := $(FIT) --config shapes.yaml --parent $(R)/parents/shapes/parent.safetensors --kimg 40
 results-shapes: PARENT_OPTIONS = --parent-kimg 100
 results-shapes: $(R)/parents/shapes/parent.safetensors
-	$(SHAPES) --out $(R)/shapes/ours
+	$(SHAPES) --config shapes-children.yaml --out $(R)/shapes/ours
 	$(SHAPES) --config freezed.yaml --out $(R)/shapes/freezed
 	$(POLYMORPH) compare $(R)/shapes/* --out $(R)/compared/shapes
 	cp $(R)/compared/shapes/grid.png $(FIGURES)/shapes.png
@@ -66,25 +65,26 @@ results-scarce: $(PARENT)
 
 results-pets: PARENT_OPTIONS = --data.root $(AFHQ)
 results-pets: $(R)/parents/pets/parent.safetensors
-	$(FIT) --config pets.yaml --data.root $(AFHQ) --parent $< --out $(R)/pets
+	$(FIT) --config pets.yaml --config free-offsets.yaml --data.root $(AFHQ) --parent $< --out $(R)/pets
 	$(POLYMORPH) test $(R)/pets --picture $(FIGURES)/pets-nearest.png
 	$(POLYMORPH) sample $(R)/pets $(R)/samples --seeds 0-11 --truncation 0.7
 	cp $(R)/samples/grid.png $(FIGURES)/pets.png
 
+# New children and encoders on the shipped core.
 ENCODERS := $(FIT) --config encoder.yaml --add-to $(R)/footwear --out $(R)/encoders
-SHIPPED := $(R)/footwear.safetensors
-$(SHIPPED): | $(PARENT)
-	$(FROM_PARENT) --out $(R)/footwear
+$(R)/footwear.safetensors: | .venv/installed-extras
+	$(POLYMORPH) export footwear $(R)/sneaker.safetensors --domain sneaker --discriminators
+	$(FOOTWEAR) --config footwear-children.yaml --add-to $(R)/sneaker.safetensors --out $(R)/footwear
 	$(ENCODERS)
 	$(ENCODERS) --kimg 16 --model.lr 0.007 --model.latent_weight 0.1
 	$(POLYMORPH) export $(R)/encoders $@ --discriminators --half
 
-results-applications: $(SHIPPED)
-	$(POLYMORPH) test $(SHIPPED) --translations 200
-	$(PY) benchmarks/translation.py $(SHIPPED) footwear-sensorium $(FIGURES)/both.png
-	$(FOOTWEAR) --add-to $(SHIPPED) --data.root builtin:bags --data.domains bag --kimg 16 --out $(R)/bags
+results-applications:
+	$(POLYMORPH) test footwear --translations 200
+	$(PY) benchmarks/translation.py footwear footwear-sensorium $(FIGURES)/both.png
+	$(FOOTWEAR) --add-to footwear --data.root builtin:bags --data.domains bag --kimg 16 --out $(R)/bags
 	$(POLYMORPH) test $(R)/bags --data.root builtin:footwear+bags --samples 500 --translations 0 --evaluation.judge_steps 60
-	$(PY) benchmarks/figures.py $(SHIPPED) $(R)/bags footwear-sensorium $(FIGURES)
+	$(PY) benchmarks/figures.py footwear $(R)/bags footwear-sensorium $(FIGURES)
 
 results-sensorium:
 	$(FIT) --config footwear-sensorium.yaml

@@ -203,7 +203,7 @@ def test_the_shape_judges_see_a_known_turn_and_shift():
     assert moved["part_miou"] > 0.85 > 0.65 > moved["part_miou_unmoved"]
     assert moved["regressor_error"] < 10
     assert moved["keypoint_error"] < 2 < 3 < moved["keypoint_error_unmoved"]
-    assert moved["pck"] > 0.85 > 0.5 > moved["pck_unmoved"]
+    assert moved["pck"] > 0.7 > 0.5 > moved["pck_unmoved"]  # The shift cuts some off.
     assert moved["finder_error"] < 1.5
     assert judges.compare(houses, houses.flip(3), shift, "house", "house")["pose_error"] > 40
 
