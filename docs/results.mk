@@ -20,7 +20,7 @@ $(R)/parents/%/parent.safetensors: | .venv/installed-extras
 
 PHOTOS := $(POLYMORPH) fit --config photos.yaml --data.root $(PETS)
 results-photographs:
-	$(PHOTOS) --data.domains '[cat,dog]' --minutes 30 --out $(R)/photos
+	OMP_NUM_THREADS=1 $(PHOTOS) --data.domains '[cat,dog]' --minutes 30 --out $(R)/photos
 	$(POLYMORPH) test $(R)/photos --translations 0
 	$(PY) benchmarks/photographs.py $(R)/photos $(FIGURES)/photos.jpg $(FIGURES)/photos-translated.jpg
 	$(PHOTOS) --data.domains '[wild]' --add-to $(R)/photos --minutes 5 --out $(R)/wild
@@ -51,6 +51,7 @@ results-shapes: PARENT_OPTIONS = --parent-kimg 100
 results-shapes: $(R)/parents/shapes/parent.safetensors
 	$(SHAPES) --config shapes-children.yaml --out $(R)/shapes/ours
 	$(SHAPES) --config freezed.yaml --out $(R)/shapes/freezed
+	for run in $(R)/shapes/*; do $(POLYMORPH) test $$run --samples 1000 || exit; done
 	$(POLYMORPH) compare $(R)/shapes/* --out $(R)/compared/shapes
 	cp $(R)/compared/shapes/grid.png $(FIGURES)/shapes.png
 	$(PY) benchmarks/labels.py $(R)/shapes/ours $(FIGURES)/shapes-masks.png
