@@ -157,7 +157,8 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
                 scene = self.random_scene(len(batch))
                 fakes = {domain: self.generator.draw(scene, domain) for domain in self.domains}
                 if rivals := int(self.settings.rival_share * len(batch)):
-                    twins = self.generator.draw(scene, parent := self.generator.domains[0])
+                    parent = self.generator.domains[0]
+                    twins = fakes[parent] if parent in fakes else self.generator.draw(scene, parent)
                     for child in fakes.keys() - {parent}:
                         fakes[child][:rivals] = twins[:rivals]
                 del scene
