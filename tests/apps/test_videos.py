@@ -1,5 +1,6 @@
 from fractions import Fraction
 from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -9,8 +10,11 @@ from helpers import cli, pixels, refused
 from PIL import Image
 
 import polymorph
+from polymorph.apps.videos import _followed
 from polymorph.apps.walks import on_loop
+from polymorph.images.framing import square_around
 from polymorph.images.sheets import to_picture
+from polymorph.images.video import Video
 
 
 def watched(path):
@@ -142,6 +146,16 @@ def test_grain_does_not_flicker_and_a_cut_stays_a_cut():
     )
     assert np.delete(smooth, 7).mean() < 0.6 * np.delete(apart, 7).mean()
     assert smooth[7] > 0.85 * apart[7]
+
+
+def test_the_largest_face_is_followed_wherever_it_lies():
+    large, small = (
+        square_around(np.array(centre), np.array([half, 0]))
+        for centre, half in (((50, 50), 40), ((400, 20), 10))
+    )
+    film("in.mp4", shoes([0]))
+    (shot,) = _followed(Video("in.mp4"), SimpleNamespace(places=lambda picture: [small, large]))
+    assert shot.corners is large
 
 
 def test_only_a_video_is_read():

@@ -131,7 +131,7 @@ def _followed(film: video.Video, converter: Converter) -> Iterator[_Shot]:
     found = next(filter(None, (converter.places(each.picture) for each in film.frames())), None)
     if found is None:
         raise PolymorphError(f"{film.path} has no frame in which a face was found.")
-    corners = max(found, key=lambda each: np.ptp(each))
+    corners = max(found, key=_side)
     for frame in film.frames():
         places = converter.places(frame.picture) or [corners]
         corners = places[int(np.abs(np.array(places) - corners).sum(axis=(1, 2)).argmin())]
@@ -159,12 +159,16 @@ def _inverted(
         yield from (replace(shot, ws=each) for shot, each in zip(batch, ws.split(1), strict=True))
 
 
+def _side(corners: framing.Points) -> float:
+    return float(np.hypot(*(corners[3] - corners[0])))
+
+
 def _picture_gap(a: _Shot, b: _Shot) -> float:
     return float(thumbnails(a.inputs.images - b.inputs.images, 8).abs().mean()) / CUT
 
 
 def _corner_gap(a: _Shot, b: _Shot) -> float:
-    return float(5 * np.abs(a.corners - b.corners).max() / np.hypot(*(a.corners[3] - a.corners[0])))
+    return float(5 * np.abs(a.corners - b.corners).max() / _side(a.corners))
 
 
 def _smoothed(
