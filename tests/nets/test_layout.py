@@ -22,7 +22,7 @@ def test_the_prior_draws_each_viewpoint_as_often_as_the_data_and_nothing_between
     w = prior(torch.randn(20_000, 5))
     assert ((w[:, 0] < 0).float().mean() - (codes[:, 0] < 0).float().mean()).abs() < 0.02
     assert (w[:, 0].abs() < 1.5).float().mean() < 0.002
-    torch.testing.assert_close(prior.spread(), codes.std(dim=0), rtol=0.03, atol=0)
+    torch.testing.assert_close(prior.covariance(), codes.T.cov(), rtol=0.06, atol=0.02)
     torch.testing.assert_close(prior.mean_w, codes.mean(dim=0))
 
 
@@ -43,7 +43,7 @@ def test_a_domains_encoder_gives_the_parents_code_for_the_same_pose():
     cat, dog = ([3.0, 1.0], torch.randn(16, 384)), ([1.0, 4.0], torch.randn(16, 384))
     parent, child = LayoutEncoder(LAYOUT), LayoutEncoder(LAYOUT)
     parent.fit(*(cats := domain(torch.randn(500, 2), *cat)))
-    child.fit_to(parent, parent(*cats).std(dim=0), *domain(torch.randn(500, 2), *dog))
+    child.fit_to(parent, prior_of(parent(*cats)).covariance(), *domain(torch.randn(500, 2), *dog))
 
     poses = torch.randn(100, 2)
     cats, dogs = domain(poses, *cat), domain(poses, *dog)
@@ -53,7 +53,22 @@ def test_a_domains_encoder_gives_the_parents_code_for_the_same_pose():
 
     mean, basis = child.layout_basis()
     layouts = (dogs[1] - dogs[1].mean(dim=1, keepdim=True)) @ child.directions
-    torch.testing.assert_close(mean + ours @ basis, layouts.flatten(1), atol=1e-3, rtol=0)
+    torch.testing.assert_close(mean + child(*dogs) @ basis, layouts.flatten(1), atol=1e-3, rtol=0)
+
+
+def test_the_parts_of_a_domains_code_vary_together_as_the_parents_do():
+    shapes, identity = torch.randn(2, 16, 384), torch.randn(384)
+
+    def domain(tied):
+        pose, breed, coat = torch.randn(3, 1000, 2)
+        pose[:, 0] = tied * breed[:, 0] + 0.4 * pose[:, 0]
+        patches = torch.einsum("bf,fnc->bnc", pose, shapes) + breed[:, :1, None] * identity
+        return coat[:, :1, None, None].expand(-1, 3, 4, 4), patches
+
+    parent, child, cats, dogs = LayoutEncoder(LAYOUT), LayoutEncoder(LAYOUT), domain(0), domain(1)
+    parent.fit(*cats)
+    child.fit_to(parent, wanted := parent(*cats).T.cov(), *dogs)
+    torch.testing.assert_close(child(*dogs).T.cov(), wanted, atol=0.05, rtol=0)
 
 
 @pytest.mark.parametrize("count", [1, 3])
@@ -62,7 +77,7 @@ def test_equal_grey_pictures_give_finite_codes(count):
     parent, child = LayoutEncoder(LAYOUT), LayoutEncoder(LAYOUT)
     parent.fit(*seen)
     prior = prior_of(parent(*seen))
-    child.fit_to(parent, prior.spread(), *seen)
+    child.fit_to(parent, prior.covariance(), *seen)
     assert child(torch.randn(2, 1, 4, 4), torch.randn(2, 16, 384)).isfinite().all()
     assert prior(torch.randn(8, 5)).isfinite().all()
 

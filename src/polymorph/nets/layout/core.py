@@ -50,7 +50,7 @@ class LayoutCore(Core):
     def layout(self, w: Tensor, own: tuple[Tensor, Tensor] | None = None) -> Tensor:
         """The maps `(B, planes, grid, grid)` of `w`, or a child's by its `own` mean and basis."""
         mean, basis = own or (self.mean_layout, self.layout_basis)
-        flat = mean + w[:, : self.spec.ranks[0]] @ basis
+        flat = mean + w[:, : len(basis)] @ basis
         return rearrange(flat, "b (h w c) -> b c h w", h=self.spec.grid, w=self.spec.grid)
 
     def read(self, ws: Tensor) -> Tensor:

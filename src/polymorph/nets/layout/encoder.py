@@ -38,13 +38,13 @@ class LayoutEncoder(nn.Module):
     def strangeness(self, patches: Tensor) -> Tensor:
         """How much `(B,)` of the pictures' identities no `w` of this domain accounts for."""
         offset = patches.mean(dim=1) - self.mean.split(self.spec.sizes)[1]
-        kept = offset @ self._block(1) @ self._pattern(1).to(offset)
+        kept = offset @ self.projection.split(self.spec.sizes)[1] @ self._patterns()[1].to(offset)
         distance: Tensor = (offset - kept).norm(dim=1)
         return distance
 
     def layout_basis(self) -> tuple[Tensor, Tensor]:
         """The mean and the basis that turn `w` back into this domain's own flat layouts."""
-        return self.mean.split(self.spec.sizes)[0], self._pattern(0).to(self.mean)
+        return self.mean.split(self.spec.sizes)[0], self._patterns()[0].to(self.mean)
 
     def fit(self, images: Tensor, patches: Tensor) -> None:
         """As the parent's. Each part of `w` gets a mean variance of 1."""
@@ -57,23 +57,28 @@ class LayoutEncoder(nn.Module):
         self.projection.copy_(torch.block_diag(*blocks))
 
     def fit_to(
-        self, parent: "LayoutEncoder", spread: Tensor, images: Tensor, patches: Tensor
+        self, parent: "LayoutEncoder", covariance: Tensor, images: Tensor, patches: Tensor
     ) -> None:
-        """So that codes vary as the parent's do, by `spread` `(w_dim,)`, and mean the same.
+        """So that codes have the `covariance` of the parent's, and mean the same.
 
-        This is the optimal transport between two Gaussians: whiten, and take the rotation under
-        which a change of `w` changes both domains' descriptions most alike (Procrustes).
+        Each part is whitened, and takes the rotation under which a change of `w` changes both
+        domains' descriptions most alike (Procrustes). Then the parts are made to vary together as
+        the parent's do. Otherwise a sample would pair one breed's ears with another's coat.
         """
         self.directions.copy_(parent.directions)
-        spreads = spread.cpu().double().split(self.spec.ranks)
-        patterns = [parent._pattern(part) for part in range(len(spreads))]
-        parts = zip(self._centre(images, patches), patterns, spreads, strict=True)
+        covariance, ranks = covariance.cpu().double(), self.spec.ranks
+        parts, spreads = self._centre(images, patches), covariance.diagonal().sqrt().split(ranks)
+        patterns = [each.split(ranks)[i] for i, each in enumerate(parent._patterns())]
         blocks = []
-        for part, pattern, scale in parts:
+        for part, pattern, scale in zip(parts, patterns, spreads, strict=True):
             variances, axes = _principal(part, len(scale))
             left, _, right = torch.linalg.svd((axes * variances.sqrt()).T @ pattern.T * scale)
             blocks.append(axes * _inverse_root(variances) @ left @ right * scale)
-        self.projection.copy_(torch.block_diag(*blocks))
+        apart = torch.block_diag(*blocks)
+        codes = torch.cat(parts, dim=1).cpu().double() @ apart
+        # A few pictures say little about how the parts vary together, so lean on the parent's.
+        own = (codes.T @ codes + len(covariance) * covariance) / (len(codes) + len(covariance))
+        self.projection.copy_(apart @ _transport(own, covariance))
 
     def _describe(self, images: Tensor, patches: Tensor) -> Tensor:
         layout = _centred(patches) @ self.directions
@@ -90,15 +95,24 @@ class LayoutEncoder(nn.Module):
         parts: tuple[Tensor, ...] = (described - self.mean).split(self.spec.sizes, dim=1)
         return parts
 
-    def _block(self, part: int) -> Tensor:
-        rows = self.projection.split(self.spec.sizes)[part]
-        block: Tensor = rows.split(self.spec.ranks, dim=1)[part]
-        return block
+    def _patterns(self) -> list[Tensor]:
+        """For each description, what a unit of each number of `w` adds to it."""
+        rows = self.projection.cpu().double().split(self.spec.sizes)
+        norms = [each.norm().clamp(min=1e-12) for each in rows]  # The three have unlike units.
+        inverse = torch.linalg.pinv(torch.cat(list(map(torch.div, rows, norms))), rtol=NEGLIGIBLE)
+        return list(map(torch.div, inverse.split(self.spec.sizes, dim=1), norms))
 
-    def _pattern(self, part: int) -> Tensor:
-        """What a unit of each number of a part of `w` adds to the description."""
-        pattern: Tensor = torch.linalg.pinv(self._block(part).cpu().double(), rtol=NEGLIGIBLE)
-        return pattern
+
+def _transport(source: Tensor, target: Tensor) -> Tensor:
+    """The linear map from one covariance to another that moves points least."""
+    root, inverse = _power(source, 0.5), _power(source, -0.5)
+    return inverse @ _power(root @ target @ root, 0.5) @ inverse
+
+
+def _power(symmetric: Tensor, exponent: float) -> Tensor:
+    values, axes = torch.linalg.eigh(symmetric)
+    power: Tensor = axes * values.clamp(min=1e-15) ** exponent @ axes.T
+    return power
 
 
 def _centred(patches: Tensor) -> Tensor:

@@ -38,11 +38,11 @@ class MixturePrior(nn.Module):
         each = self.means + einsum(self.factors, z[:, 1:], "k w z, b z -> b k w")
         return each.gather(1, chosen[:, None, None].expand(-1, 1, each.shape[2]))[:, 0]
 
-    def spread(self) -> Tensor:
-        """The standard deviation `(w_dim,)` of `w`."""
+    def covariance(self) -> Tensor:
+        """That of `w`, over all components."""
         below = F.pad(F.pad(torch.special.ndtr(self.thresholds), (1, 0)), (0, 1), value=1)
-        variances = (self.means - self.mean_w).square() + self.factors.square().sum(dim=2)
-        return (below.diff() @ variances).sqrt()
+        spans = torch.cat([self.factors, (self.means - self.mean_w)[:, :, None]], dim=2)
+        return einsum(below.diff(), spans @ spans.mT, "k, k v w -> v w")
 
     def fit(self, codes: Tensor) -> None:
         """By k-means from the first of `codes` `(N, w_dim)`, then expectation-maximisation."""

@@ -73,12 +73,14 @@ class Examples:
     def _fit_encoder(self, codes: Codes) -> None:
         seen = codes.seen(self.first)
         if self._in_prior:
-            codes.encoder.fit_to(self._encoder(self.parent), self.prior.spread(), *seen)
+            codes.encoder.fit_to(self._encoder(self.parent), self.prior.covariance(), *seen)
             return
         codes.encoder.fit(*seen)
+        mean, basis = codes.encoder.layout_basis()
         for core in self.gan.modules():
             if isinstance(core, LayoutCore):
-                core.mean_layout, core.layout_basis = map(torch.clone, codes.encoder.layout_basis())
+                core.mean_layout.copy_(mean)
+                core.layout_basis.copy_(basis[: len(core.layout_basis)])
 
     def _fit_prior(self) -> None:
         codes = self.known(self.parent)
