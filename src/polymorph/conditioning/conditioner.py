@@ -8,12 +8,14 @@ from PIL import Image
 
 from polymorph.conditioning import outlines, people, pretrained
 from polymorph.conditioning.extractor import Extractor, Size
+from polymorph.conditioning.layout import Layout
 from polymorph.conditioning.own import OwnMaps, OwnMasks
 from polymorph.config.architecture import ConditioningSpec
 from polymorph.errors import PolymorphError, unknown
 
 # Each takes the model's name, if `--conditioning depth=NAME` gave one, and a device.
 _BUILT_IN: dict[str, Callable[[str | None, str], Extractor]] = {
+    "layout": Layout,
     "edges": lambda model, device: outlines.Edges(),
     "silhouette": lambda model, device: outlines.Silhouette(_segments(model, device)),
     "box": lambda model, device: pretrained.DetectedBox(model, device) if model else outlines.Box(),
@@ -32,12 +34,27 @@ def _segments(model: str | None, device: str) -> Extractor | None:
     return segments
 
 
+def spec_of(extractor: Extractor) -> ConditioningSpec:
+    directions = extractor.directions if isinstance(extractor, Layout) else ()
+    return ConditioningSpec(extractor.name, tuple(extractor.planes), directions)
+
+
+def recorded(specs: Sequence[ConditioningSpec], device: str = "auto") -> list[str | Extractor]:
+    """What prepares other pictures as a model's were: names, and a layout with its directions."""
+    return [
+        Layout(spec.name.partition("=")[2], device, spec.directions)
+        if spec.directions
+        else spec.name
+        for spec in specs
+    ]
+
+
 class Conditioner:
     """Gives a picture's planes, for all its extractors in order."""
 
     def __init__(self, extractors: Sequence[Extractor]) -> None:
         self.extractors = extractors
-        self.specs = tuple(ConditioningSpec(e.name, tuple(e.planes)) for e in extractors)
+        self.specs = tuple(map(spec_of, extractors))
         self.own_maps = [e.name for e in extractors if isinstance(e, OwnMasks | OwnMaps)]
         self._lock = Lock()  # Pictures are decoded in threads, which models need not bear.
 
@@ -58,7 +75,8 @@ class Conditioner:
         specs: Sequence[ConditioningSpec], own: Sequence[Extractor] = (), device: str = "auto"
     ) -> "Conditioner":
         """The conditioning that a model records. A file never names code: pass yours as `own`."""
-        given = {extractor.name: extractor for extractor in own}
+        fitted = (each for each in recorded(specs, device) if isinstance(each, Extractor))
+        given = {extractor.name: extractor for extractor in (*fitted, *own)}
         extractors = []
         for spec in specs:
             if spec.name == "masks":

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 import torch
 from kornia.filters import filter2d_separable
 from torch import Tensor
+from torch.nn import functional as F
 
 from polymorph.config.architecture import ConditioningSpec, Plane
+
+SCORE_STEPS = 32  # In one deviation.
 
 
 def planes_of(specs: Sequence[ConditioningSpec]) -> list[Plane]:
@@ -14,7 +17,7 @@ def planes_of(specs: Sequence[ConditioningSpec]) -> list[Plane]:
 
 
 def expanded_channels(planes: Sequence[Plane]) -> int:
-    return sum(1 if plane.kind == "values" else plane.classes for plane in planes)
+    return sum(1 if plane.kind in ("values", "scores") else plane.classes for plane in planes)
 
 
 def expand(stored: Tensor, planes: Sequence[Plane], resolution: int) -> Tensor:
@@ -24,6 +27,8 @@ def expand(stored: Tensor, planes: Sequence[Plane], resolution: int) -> Tensor:
         ids = torch.arange(plane.classes, device=x.device)[:, None, None]
         if plane.kind == "values":
             maps.append((x.float() - 128) / 127 if plane.signed else x.float() / 255)
+        elif plane.kind == "scores":
+            maps.append((x.float() - 128) / SCORE_STEPS)
         elif plane.kind == "labels":
             maps.append((x == ids).float())
         else:
@@ -50,6 +55,26 @@ def flip(stored: Tensor, planes: Sequence[Plane]) -> Tensor:
     return torch.cat(flipped, dim=1)
 
 
+def resized(stored: Tensor, planes: Sequence[Plane], size: Sequence[int]) -> Tensor:
+    """At `size`, height first. Ids are never blended, and a point stays one pixel."""
+    if stored.shape[2:] == tuple(size):
+        return stored
+    results = []
+    for plane, x in zip(planes, stored.split(1, dim=1), strict=True):
+        if plane.kind == "points":
+            index, _, *place = found = x.nonzero(as_tuple=True)
+            sides = zip(place, size, x.shape[2:], strict=True)
+            rows, columns = (((at + 0.5) * new / old).long() for at, new, old in sides)
+            y = x.new_zeros(len(x), 1, *size)
+            y[index, 0, rows, columns] = x[found]
+        elif plane.kind == "labels":
+            y = F.interpolate(x, size, mode="nearest-exact")
+        else:
+            y = F.interpolate(x.float(), size, mode="bilinear", antialias=True).round().byte()
+        results.append(y)
+    return torch.cat(results, dim=1)
+
+
 def agreement(stored: Tensor, others: Tensor, planes: Sequence[Plane], resolution: int) -> Tensor:
     """Soft IoU `(B,)` of two conditionings, averaged over planes. Class 0 is no content."""
     if len(stored) > 1:  # One at a time: a hundred one-hot pictures would take gigabytes.
@@ -60,7 +85,7 @@ def agreement(stored: Tensor, others: Tensor, planes: Sequence[Plane], resolutio
         a, b = (expand(x[:, i : i + 1], [plane], resolution) for x in (stored, others))
         if plane.kind == "labels":
             a, b = a[:, 1:], b[:, 1:]
-        elif plane.signed:
+        elif plane.signed or plane.kind == "scores":
             a, b = (torch.cat([x, -x], dim=1).relu() for x in (a, b))
         both, either = a.minimum(b).sum(dim=(1, 2, 3)), a.maximum(b).sum(dim=(1, 2, 3))
         scores.append(torch.where(either > 0, both / either, 1))
@@ -69,9 +94,10 @@ def agreement(stored: Tensor, others: Tensor, planes: Sequence[Plane], resolutio
 
 def to_colours(stored: Tensor, planes: Sequence[Plane], resolution: int) -> Tensor:
     """Images `(B, 3, H, W)` that show the conditioning, with a colour for each channel."""
-    x = expand(stored, planes, resolution).abs()
+    x = expand(stored, planes, resolution)
     hue = torch.arange(x.shape[1], device=x.device)[:, None] * 0.618
     colours = 0.55 + 0.45 * torch.cos(2 * torch.pi * (hue + torch.arange(3, device=x.device) / 3))
+    each = [plane.kind for plane in planes for _ in range(expanded_channels([plane]))]
     first = 0
     for plane in planes:
         if plane.kind == "labels":
@@ -79,4 +105,8 @@ def to_colours(stored: Tensor, planes: Sequence[Plane], resolution: int) -> Tens
         first += expanded_channels([plane])
     if x.shape[1] == 1:
         colours[:] = 1
-    return torch.einsum("bchw,cr->brhw", x, colours).clamp(0, 1) * 2 - 1
+    scores = torch.tensor([kind == "scores" for kind in each], device=x.device)
+    ground = 0.35 * scores.any()  # Scores go both ways from grey.
+    colours = torch.where(scores[:, None], 0.3 * (colours - 0.55), colours)
+    x = torch.where(scores[:, None, None], x, x.abs())
+    return (ground + torch.einsum("bchw,cr->brhw", x, colours)).clamp(0, 1) * 2 - 1

@@ -10,6 +10,8 @@ RESOLUTIONS = (32, 64, 128, 256, 512, 1024)
 DINOV2_WIDTH = 384
 COLOURED_PLANES = 8  # The planes of a layout whose colours `w` describes.
 
+Directions = tuple[tuple[float, ...], ...]  # In DINOv2's features, one for each plane.
+
 
 def check_resolution(size: int) -> None:
     if size not in RESOLUTIONS:
@@ -139,11 +141,12 @@ class Plane:
     """One uint8 plane of stored conditioning, and how to read it.
 
     `values` are a quantity from 0 to 255. `labels` are class ids below `classes`. `points` are
-    zero except at keypoints, which hold their number from 1. Under a flip the ids in each pair of
-    `swaps` trade places, and `signed` values (128 is zero) change sign.
+    zero except at keypoints, which hold their number from 1. `scores` are deviations from 128.
+    Under a flip the ids in each pair of `swaps` trade places, and `signed` values (128 is zero)
+    change sign.
     """
 
-    kind: Literal["values", "labels", "points"] = "values"
+    kind: Literal["values", "labels", "points", "scores"] = "values"
     classes: int = 1
     swaps: tuple[tuple[int, int], ...] = ()
     signed: bool = False
@@ -160,6 +163,11 @@ class ConditioningSpec:
 
     name: str
     planes: tuple[Plane, ...]
+    directions: Directions = ()  # A layout's.
+
+    def __post_init__(self) -> None:
+        if self.directions and [*map(len, self.directions)] != [DINOV2_WIDTH] * len(self.planes):
+            raise PolymorphError("A layout's directions do not match its planes.")
 
 
 @dataclass(frozen=True)
@@ -178,9 +186,13 @@ class SensoriumSpec:
     per_domain: bool = True  # E.
     bank_size: int = 64
     spade: bool = False  # A and B: the blocks as Park et al. published them.
+    coarse_fusion: bool = False  # Fusion runs at the content's size, and is enlarged from there.
+    added: tuple[str, ...] = ()  # The domains that have a generator of their own.
 
     def __post_init__(self) -> None:
         check_domain_names(self.domains)
         check_resolution(self.resolution)
         if self.channels not in (1, 3) or not self.conditioning or not 4 <= len(self.widths) <= 6:
             raise PolymorphError("Sensorium needs 1 or 3 channels, conditioning and 4 to 6 levels.")
+        if self.added != self.domains[1:][max(0, len(self.domains) - 1 - len(self.added)) :]:
+            raise PolymorphError("Its added domains are not its last ones.")

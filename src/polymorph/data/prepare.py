@@ -8,6 +8,7 @@ from typing import Literal
 
 from polymorph.conditioning.conditioner import Conditioner
 from polymorph.conditioning.extractor import Extractor
+from polymorph.conditioning.layout import Layout
 from polymorph.config.architecture import check_resolution
 from polymorph.data import builtin, cache, sources
 from polymorph.data.convert import Converter
@@ -46,11 +47,13 @@ class Recipe:
             known = replace(FIRST_READING, pictures=FIRST_READING.maps)
         reading = survey(collection, own_maps, known)
         classes = reading.masks.classes if reading.masks else ()
-        conditioner = Conditioner.from_names(self.conditioning, classes, device)
-        converter = Converter(self.size, self.crop, conditioner if self.conditioning else None)
+        extractors = Conditioner.from_names(self.conditioning, classes, device).extractors
+        layouts = [each for each in extractors if isinstance(each, Layout)]
+        others = [each for each in extractors if each not in layouts]
+        converter = Converter(self.size, self.crop, Conditioner(others) if others else None)
         published = collection.origin and any(s.split == "val" for s in collection.sources)
         near = self.rules > 1 and not published
-        DatasetWriter(collection, reading, converter, self.channels, near).write(out)
+        DatasetWriter(collection, reading, converter, self.channels, near, layouts).write(out)
 
 
 def prepare(

@@ -18,6 +18,8 @@ from filelock import FileLock, Timeout
 from PIL import Image
 from webdataset.writer import TarWriter
 
+from polymorph.conditioning.conditioner import spec_of
+from polymorph.conditioning.layout import FITTED_ON, Layout
 from polymorph.data import splitting
 from polymorph.data.convert import Converted, Converter
 from polymorph.data.duplicates import signature
@@ -64,8 +66,21 @@ def _alone(lock: Path, out: Path) -> Iterator[None]:
         lock.unlink(missing_ok=True)
 
 
+def _files(sample: Sample, spool: BinaryIO) -> list[bytes]:
+    """Its picture and its planes, as PNGs."""
+    spool.seek(sample.offset)
+    return [spool.read(size) for size in sample.sizes]
+
+
+def _opened(png: bytes) -> Image.Image:
+    return Image.open(io.BytesIO(png))
+
+
 class DatasetWriter:
-    """Converts into one spool file, since split and channels depend on all the pictures."""
+    """Converts into one spool file, since split and channels depend on all the pictures.
+
+    `layouts` are fitted on the training split, so their planes are made last, and come last.
+    """
 
     def __init__(
         self,
@@ -74,8 +89,9 @@ class DatasetWriter:
         converter: Converter,
         channels: Literal[1, 3] | None,
         near_copies: bool,
+        layouts: Sequence[Layout] = (),
     ) -> None:
-        self.near_copies = near_copies
+        self.near_copies, self.layouts = near_copies, layouts
         self.collection, self.reading = collection, reading
         self.converter, self.channels = converter, channels
         self.specs = converter.conditioner.specs if converter.conditioner else ()
@@ -118,6 +134,12 @@ class DatasetWriter:
         domains = {d: self._split(d, self._convert(d, spool)) for d in self.collection.domains}
         grey = all(s.grey for splits in domains.values() for part in splits.values() for s in part)
         channels = self.channels or (1 if grey else 3)
+        for layout in self.layouts:
+            if not layout.directions:
+                count = max(16, FITTED_ON // len(domains))
+                trained = (splits["train"][:count] for splits in domains.values())
+                layout.fit([[_opened(_files(s, spool)[0]) for s in each] for each in trained])
+            self.specs += (spec_of(layout),)
         shards = {
             domain: {
                 split: self._write_split(folder, domain, split, splits[split], spool, channels)
@@ -201,12 +223,14 @@ class DatasetWriter:
             path, keys = shard_path(folder, domain, split, len(shards)), list(group)
             images = hashlib.sha256()
             with path.open("wb") as file, TarWriter(file, encoder=False, mtime=0) as tar:
-                for key in keys:
+                for key in track(keys, f"Layouts of {domain}") if self.layouts else keys:
                     sample = samples[key]
-                    spool.seek(sample.offset)
-                    picture, *maps = (spool.read(size) for size in sample.sizes)
+                    picture, *maps = _files(sample, spool)
+                    for layout in self.layouts:
+                        found = layout(opened := _opened(picture), opened.size)
+                        maps += (png_bytes(Image.fromarray(each)) for each in found)
                     if sample.grey and channels == 3:
-                        picture = png_bytes(Image.open(io.BytesIO(picture)).convert("RGB"))
+                        picture = png_bytes(_opened(picture).convert("RGB"))
                     images.update(picture)
                     note = json.dumps({"source": sample.source}).encode()
                     members = dict(zip(planes, maps, strict=True))

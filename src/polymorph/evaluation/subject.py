@@ -7,6 +7,7 @@ from pathlib import Path
 from polymorph.checkpoints.locate import locate
 from polymorph.checkpoints.model_file import Header, read_header
 from polymorph.checkpoints.record import Record
+from polymorph.conditioning.conditioner import recorded
 from polymorph.config.presets import PRESETS, read_settings
 from polymorph.config.settings import Settings
 from polymorph.data import builtin
@@ -41,10 +42,10 @@ def data_of(name: str | Path, root: str | None = None, settings: Settings | None
     header, run = read_header(locate(name)), run_of(name)
     data = (settings or settings_of(name)).data
     record = Record.read(run) if run else None
-    recorded = record.data if record and root is None else {}
+    known = record.data if record and root is None else {}
     if record and root is None and is_prepared(folder := Path(record.dataset)):
         dataset = _limited(folder, data.limit)
-        if not dataset.differences(recorded):
+        if not dataset.differences(known):
             return dataset
     own = root in (None, data.root)
     root = root or data.root or (header.origin and builtin.PREFIX + header.origin)
@@ -55,7 +56,7 @@ def data_of(name: str | Path, root: str | None = None, settings: Settings | None
     dataset = _limited(folder, data.limit)
     if not own and not (record and not dataset.differences(record.data)):  # They are others.
         dataset = Dataset(folder)
-    if changed := dataset.differences(recorded):
+    if changed := dataset.differences(known):
         raise PolymorphError(
             f"{root} no longer holds the pictures that {run} was trained on:{changed}\n"
             "Give their new place as --data.root, or this one to measure against it all the same."
@@ -73,6 +74,6 @@ def _limited(folder: Path, limits: Mapping[str, int]) -> Dataset:
 def _recipe(header: Header, rules: int) -> Recipe:
     shape = header.gan.core if header.gan else header.sensorium
     assert shape is not None
-    conditioning = [each.name for each in header.sensorium.conditioning] if header.sensorium else []
+    conditioning = recorded(header.sensorium.conditioning) if header.sensorium else []
     recipe = Recipe(shape.resolution, None, header.crop, conditioning, header.reading, rules)
     return replace(recipe, channels=1 if shape.channels == 1 else 3)

@@ -20,7 +20,7 @@ TIMM_DINOV2 = "vit_small_patch14_dinov2.lvd142m"  # The same network, which need
 
 @frozen
 def _reader(pretrained: bool) -> nn.Module:
-    instead = "Sampling needs no download, and nor does training with --model.layout false."
+    instead = "Layouts need it. --model.layout false and --data.conditioning edges do not."
     return timm_model(TIMM_DINOV2, instead, pretrained, dynamic_img_size=True)
 
 
@@ -29,11 +29,18 @@ def load_reader() -> None:
     _reader(torch.device("cpu"))
 
 
+def cells(images: Tensor, grid: int) -> tuple[int, int]:
+    """The rows and columns of a grid that has `grid` cells along the shorter side."""
+    height, width = images.shape[2:]
+    return round(grid * height / min(height, width)), round(grid * width / min(height, width))
+
+
 @torch.no_grad()
 def patches(images: Tensor, grid: int) -> Tensor:
-    """What it sees in each cell of a grid, row by row: `(B, grid², 384)`."""
+    """What it sees in each of the `cells`, row by row: `(B, rows × columns, 384)`."""
     net: Any = _reader(images.device)
-    tokens: Tensor = net.forward_features(imagenet_input(images, 14 * grid))
+    rows, columns = cells(images, grid)
+    tokens: Tensor = net.forward_features(imagenet_input(images, (14 * rows, 14 * columns)))
     return tokens[:, net.num_prefix_tokens :]
 
 

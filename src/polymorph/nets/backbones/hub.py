@@ -59,10 +59,11 @@ def frozen(build: Callable[[bool], nn.Module]) -> Callable[[torch.device], nn.Mo
     return on
 
 
-def imagenet_input(images: Tensor, size: int | None = None) -> Tensor:
+def imagenet_input(images: Tensor, size: int | tuple[int, int] | None = None) -> Tensor:
     """Resized, in three channels, and normalised as ImageNet models expect."""
-    if size and images.shape[2:] != (size, size):
-        images = F.interpolate(images, size, mode="bilinear", antialias=size < images.shape[2])
+    size = (size, size) if isinstance(size, int) else size
+    if size and images.shape[2:] != size:
+        images = F.interpolate(images, size, mode="bilinear", antialias=size[0] < images.shape[2])
     statistics = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
     mean, std = statistics.to(images.device, non_blocking=images.is_cuda)[..., None, None]
     normalised: Tensor = (images / 2 + 0.5 - mean) / std
