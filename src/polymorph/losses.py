@@ -43,6 +43,26 @@ def redrawing(fakes: Sequence[Tensor], reals: Sequence[Tensor], paired: int) -> 
     return torch.stack([gap.float() for gap in gaps]).sum()
 
 
+def look_gap(fakes: Sequence[Tensor], references: Sequence[Tensor]) -> Tensor:
+    """The L1 distance between images' mean features, summed over layers."""
+    layers = zip(fakes, references, strict=True)
+    return torch.stack([(a - b).float().mean(dim=(2, 3)).abs().mean() for a, b in layers]).sum()
+
+
+def pose_gap(fakes: Sequence[Tensor], contents: Sequence[Tensor]) -> Tensor:
+    """One less the correlation of where two images' features lie, averaged over layers.
+
+    Both come less their own domain's mean, so that an ear which only one domain has counts little.
+    """
+
+    def places(x: Tensor) -> Tensor:
+        x = F.avg_pool2d(x.float(), x.shape[2] // fakes[-1].shape[2])
+        return (x - x.mean(dim=(2, 3), keepdim=True)).flatten(1)
+
+    layers = zip(map(places, fakes), map(places, contents), strict=True)
+    return 1 - torch.stack([F.cosine_similarity(a, b, eps=1e-4) for a, b in layers]).mean()
+
+
 def overflow(images: Tensor) -> Tensor:
     """How far images go beyond black and white, where a file would not show it."""
     return F.relu(images.abs() - 1).mean()
@@ -83,13 +103,18 @@ def hinge(real_logits: Tensor, fake_logits: Tensor) -> Tensor:
 
 
 def feature_l1(
-    fakes: Sequence[Tensor], reals: Sequence[Tensor], weights: Sequence[float]
+    fakes: Sequence[Tensor],
+    reals: Sequence[Tensor],
+    weights: Sequence[float],
+    paired: int | None = None,
 ) -> Tensor:
-    """Sensorium's equation 1: a weighted L1 distance between hidden layers."""
+    """Sensorium's equation 1: a weighted L1 distance between the first `paired` images' layers."""
     layers = zip(weights, fakes, reals, strict=True)
-    return torch.stack(
-        [w * F.l1_loss(fake, real.detach()).float() for w, fake, real in layers]
-    ).sum()
+    gaps = (
+        weight * (fake[:paired] - real[:paired].detach()).float().abs().sum() / fake.numel()
+        for weight, fake, real in layers
+    )
+    return torch.stack(list(gaps)).sum()
 
 
 def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:

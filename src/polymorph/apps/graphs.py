@@ -72,7 +72,7 @@ def _encoding(gan: Generator) -> _Graph:
 
 def _restyling(model: Sensorium) -> _Graph:
     def restyle(planes: Tensor, reference: Tensor) -> tuple[Tensor, ...]:
-        return tuple(model(planes, model.encode_style(reference, d)) for d in model.domains)
+        return tuple(model(planes, model.encode_style(reference, d), d) for d in model.domains)
 
     examples = {
         "planes": _images(model, len(model.planes)).byte(),

@@ -15,6 +15,7 @@ class ModelSettings(Section):
         kind: polymorphic, its baselines conditional and separate, encoder or sensorium.
         optimizer: adam, or muon, which needs fewer steps but takes longer over each.
         lr: Its rate.
+        lr_kimg: After this the generator's rate falls as 1/√kimg. By default it is constant.
         average_kimg: Half-life of the averaged generator.
         mirror: Flip half of the real images.
         images_per_pass: Images per domain and device in one pass. By default, as many as fit.
@@ -27,6 +28,7 @@ class ModelSettings(Section):
     kind: str = setting("polymorphic", "fixed")
     optimizer: Literal["adam", "muon"] = setting("adam", "fixed")
     lr: float = 0.002
+    lr_kimg: float | None = None
     average_kimg: float = setting(20.0, least=0)
     mirror: bool = False
     images_per_pass: int | None = setting(None, "hardware")
@@ -35,6 +37,7 @@ class ModelSettings(Section):
 
     @property
     def takes_parent(self) -> bool:
+        """Whether a parent's stage comes first, unless a model is given."""
         return False
 
 
@@ -70,7 +73,6 @@ class GANSettings(ModelSettings):
         frozen_core_layers: Core convolutions kept as the parent has them, with the constant.
         frozen_discriminator_layers: Discriminator layers kept as the parent's, from fromRGB on.
         core_lr_ratio: The rate of the parent's core, as a share of lr.
-        lr_kimg: After this the generator's rate falls as 1/√kimg. By default it is constant.
         discriminator_lr: By default lr, and 0.001 for the pretrained discriminator.
         r1_weight: γ of the R1 penalty.
         r1_every: Steps between R1 penalties.
@@ -85,8 +87,8 @@ class GANSettings(ModelSettings):
         folding_weight: Weight of the term against folds.
         twisting_weight: Weight of the term that keeps a map from turning things.
         layout_pictures: Pictures per domain that a layout core's encoders are fitted on.
-        redraw_kimg: For so long a layout core learns only by redrawing real pictures.
-        redraw_weight: Weight of that loss.
+        redraw_kimg: For so long a layout core or a Sensorium learns only by redrawing.
+        redraw_weight: Weight of the redrawing loss, on the pixels and a frozen ResNet's stages.
         sampled_kimg: By then, sampled_share of a layout core's batch is drawn from the prior.
         sampled_share: The share that is judged by the discriminator alone.
         follow_weight: Weight of the term that makes a map move the parent's layout to the child's.
@@ -126,7 +128,6 @@ class GANSettings(ModelSettings):
     frozen_core_layers: int = setting(3, "fixed", least=0)
     frozen_discriminator_layers: int = setting(3, "fixed", least=0)
     core_lr_ratio: float = setting(0.2, least=0)
-    lr_kimg: float | None = None
     discriminator_lr: float | None = None
     r1_weight: float = setting(1.0, least=0)
     r1_every: int = 16
@@ -192,33 +193,51 @@ class SensoriumSettings(ModelSettings):
     Args:
         sensorium_width: Channels at the finest level.
         sensorium_max_width: The most channels of any level.
+        sensorium_levels: The most levels, from 4 to 6. With fewer, finer conditioning gets through.
         fusion_width: Channels of content-style fusion.
+        coarse_fusion: Fuse at the encoded content's size and enlarge the result, which is faster.
         style_dim: Length of a style.
         content_encoder: Use the content encoder (ablation C on).
         fusion: Use fusion and its style encoder, not SPADE's VAE (ablation D on).
         per_domain: A style encoder and a discriminator for each domain (ablation E).
         spade: SPADE's own blocks and conditional discriminator (ablations A and B).
+        discriminator: pretrained, or the paper's patch. By default the parent's, or patch.
         discriminator_lr_ratio: The discriminators' rate, as a multiple of lr.
         vgg: The network of the perceptual loss; none leaves that loss out.
         vgg_layers: How many of its five stages are compared.
         vgg_weight: Weight of the perceptual loss.
         feature_weight: Weight of the discriminator's feature loss.
         pixel_weight: Weight of a pixel L1 loss, which the paper does not use.
+        redraw_kimg: For so long a layout core or a Sensorium learns only by redrawing.
+        redraw_weight: Weight of the redrawing loss, on the pixels and a frozen ResNet's stages.
+        crossed_share: The share of a batch that takes another domain's conditioning.
+        crossed_kimg: When those crossed steps begin.
+        look_weight: Weight of the term that gives a crossed result its reference's look.
+        pose_weight: Weight of the term that holds it in its content's pose.
     """
 
     kind: str = setting("sensorium", "fixed")
     lr: float = 1e-4
     sensorium_width: int = setting(64, "fixed")
     sensorium_max_width: int = setting(1024, "fixed")
+    sensorium_levels: int = setting(6, "fixed", least=4, most=6)
     fusion_width: int = setting(128, "fixed")
+    coarse_fusion: bool = setting(False, "fixed")
     style_dim: int = setting(256, "fixed")
     content_encoder: bool = setting(True, "fixed")
     fusion: bool = setting(True, "fixed")
     per_domain: bool = setting(True, "fixed")
     spade: bool = setting(False, "fixed")
+    discriminator: str | None = setting(None, "fixed")
     discriminator_lr_ratio: float = 4.0
     vgg: Literal["vgg19", "vgg16", "none"] = "vgg19"
     vgg_layers: int = setting(5, most=5)
     vgg_weight: float = setting(10.0, least=0)
     feature_weight: float = setting(10.0, least=0)
     pixel_weight: float = setting(0.0, least=0)
+    redraw_kimg: float = setting(0.0, least=0)
+    redraw_weight: float = setting(0.0, least=0)
+    crossed_share: float = setting(0.0, least=0, most=0.9)
+    crossed_kimg: float = setting(2.0, least=0)
+    look_weight: float = setting(2.0, least=0)
+    pose_weight: float = setting(1.0, least=0)

@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 
 import torch
+from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from polymorph.conditioning import maps
 from polymorph.conditioning.conditioner import Conditioner
 from polymorph.conditioning.extractor import Extractor
-from polymorph.config.architecture import SensoriumSpec
+from polymorph.config.architecture import ConditioningSpec, SensoriumSpec
 from polymorph.errors import PolymorphError
-from polymorph.images.sheets import to_picture, to_pixels
+from polymorph.images import pictures
+from polymorph.images.sheets import from_bytes, to_picture, to_pixels
 from polymorph.models.base import DomainModel
 from polymorph.nets.sensorium.content import PYRAMID_LEVELS, ContentEncoder
 from polymorph.nets.sensorium.spade import SpadeGenerator
@@ -42,14 +44,26 @@ class Sensorium(DomainModel):
         self.from_style = None if spec.fusion else nn.Linear(spec.style_dim, widths[0] * 16)
         guide = widths[PYRAMID_LEVELS - 1] if spec.content_encoder else inputs
         fused = spec.style_dim if spec.fusion else 0
-        self.generator = SpadeGenerator(
-            widths, guide, spec.fusion_width, fused, spec.channels, spec.spade
+        sizes = (widths, guide, spec.fusion_width, fused, spec.channels)
+        self.generator, *added = (
+            SpadeGenerator(*sizes, spec.spade, spec.coarse_fusion) for _ in (None, *spec.added)
         )
+        self.added = nn.ModuleList(added)
         self.register_buffer("bank", torch.zeros(len(spec.domains), spec.bank_size, spec.style_dim))
 
     @property
     def device(self) -> torch.device:
         return self.bank.device
+
+    def check_conditioning(self, found: Sequence[ConditioningSpec]) -> None:
+        """Refuse a dataset whose planes are not those that the model reads."""
+        if tuple(found) != self.spec.conditioning:
+            names = ",".join(spec.name for spec in self.spec.conditioning)
+            fitted = any(spec.directions for spec in self.spec.conditioning)
+            raise PolymorphError(
+                f"The model needs data that was prepared with --conditioning {names}"
+                + (", along its own directions. Give the plain pictures." if fitted else ".")
+            )
 
     def use_extractors(self, *own: Extractor) -> None:
         """Supply the extractors of your own that the model was trained with."""
@@ -63,21 +77,35 @@ class Sensorium(DomainModel):
         assert self._conditioner is not None
         return self._conditioner
 
+    @property
+    def framing(self) -> pictures.Crop:
+        """How a whole picture is brought to the scale that the model learnt at."""
+        return "pad" if self.crop == "pad" else "none"
+
     def condition(self, images: Tensor) -> Tensor:
-        """Φ: the images' conditioning planes, uint8 `(B, P, H, W)`."""
-        self._check(images, "content")
-        found = (self.conditioner(p, p.size) for p in map(to_picture, images))
-        return torch.stack([torch.cat(list(map(to_pixels, each))) for each in found]).to(
-            self.device
-        )
+        """Φ: the images' conditioning planes at the model's scale, uint8 `(B, P, h, w)`."""
+        frames = self._frames(images)
+        found = (self.conditioner(p, pictures.fitted_size(p, self.resolution)) for p in frames)
+        planes = [torch.cat(list(map(to_pixels, each))) for each in found]
+        return torch.stack(planes).to(self.device)
 
     def style_encoder(self, domain: str) -> nn.Module:
         index = self.index(domain)
         return self.style_encoders[index if self.spec.per_domain else 0]
 
+    def generator_for(self, domain: str | None) -> nn.Module:
+        """One draws all the domains that were trained together."""
+        if domain is None and self.spec.added:
+            raise PolymorphError("This model has added domains, so it must be told which to draw.")
+        if domain in self.spec.added:
+            return self.added[self.spec.added.index(domain)]
+        return self.generator
+
     def encode_style(self, images: Tensor, domain: str) -> Tensor:
         """F: styles `(B, style_dim)` of pictures of `domain`. Styles can be blended linearly."""
         self._check(images, "style")
+        if min(images.shape[2:]) != self.resolution:
+            images = self._scaled(images)
         style: Tensor = self.style_encoder(domain)(images.to(self.device))
         return style
 
@@ -86,8 +114,8 @@ class Sensorium(DomainModel):
         chosen = [seed % self.spec.bank_size for seed in seeds]
         return self.bank[self.index(domain), chosen]
 
-    def forward(self, planes: Tensor, style: Tensor) -> Tensor:
-        """G: images from conditioning planes `(B, P, H, W)` and styles. It is differentiable."""
+    def forward(self, planes: Tensor, style: Tensor, to: str | None = None) -> Tensor:
+        """G: images from styles and from planes at the model's scale. It is differentiable."""
         height, width = planes.shape[2:]
         conditioning = maps.expand(planes.to(self.device), self.planes, self.resolution)
         padding = (0, -width % self.stride, 0, -height % self.stride)
@@ -103,7 +131,7 @@ class Sensorium(DomainModel):
             )
             start = start.contiguous(memory_format=torch.channels_last)
             pyramid = [start + pyramid[0], *pyramid[1:]] if pyramid else [start]
-        images: Tensor = self.generator(pyramid, guide, style)
+        images: Tensor = self.generator_for(to)(pyramid, guide, style)
         return images[:, :, :height, :width]
 
     @torch.no_grad()
@@ -115,11 +143,14 @@ class Sensorium(DomainModel):
         to: str,
         seed: int = 0,
         planes: Tensor | None = None,
+        strength: float = 1,
+        source: str | None = None,
     ) -> Tensor:
-        """Redraw `content` in the domain `to`.
+        """Redraw `content` in the domain `to`, at the model's scale, and resize it to its own.
 
         `style` is one reference of that domain or one for each content, as images or as styles.
         Without it, `seed` picks a stored style. `planes` replaces the extraction of conditioning.
+        `strength` and `source` are as in `restyle`.
         """
         self.index(to)
         if style is None:
@@ -131,10 +162,67 @@ class Sensorium(DomainModel):
                 f"Give one style, or one for each of the {len(content)} contents, "
                 f"not {len(style)}. A style is an image or {self.spec.style_dim} numbers."
             )
-        planes = self.condition(content) if planes is None else planes
+        planes = self.condition(content) if planes is None else self._at_scale(planes)
         styles = style.to(self.device).expand(len(content), -1)
-        parts = zip(planes.split(self.batch_size), styles.split(self.batch_size), strict=True)
-        return torch.cat([self(*part) for part in parts])
+        images = content if strength == 1 else self._scaled(content)
+        parts = zip(*(x.split(self.batch_size) for x in (images, planes, styles)), strict=True)
+        drawn = torch.cat([self.restyle(*part, to, strength, source) for part in parts])
+        return self._unframed(drawn, *content.shape[2:])
+
+    def restyle(
+        self,
+        images: Tensor,
+        planes: Tensor,
+        styles: Tensor,
+        to: str,
+        strength: float = 1,
+        source: str | None = None,
+    ) -> Tensor:
+        """At the model's scale, `strength` of the way from the images' own styles to `styles`.
+
+        An image's own style is that in `source`, or else in the domain that it is recognised as.
+        """
+        if not 0 <= strength <= 1:
+            raise PolymorphError(f"The strength must be from 0 to 1, not {strength:g}.")
+        if strength == 1:
+            return self.forward(planes, styles, to)
+        sources = [source] * len(images) if source else self.recognise(images, planes)
+        results = []
+        for i, own in enumerate(sources):
+            style = self.encode_style(images[i, None], own).lerp(styles[i, None], strength)
+            result = self(planes[i, None], style, to)
+            if self.generator_for(own) is not self.generator_for(to):
+                result = self(planes[i, None], style, own).lerp(result, strength)
+            results.append(result)
+        return torch.cat(results)
+
+    def recognise(self, images: Tensor, planes: Tensor) -> list[str]:
+        """For each image at the model's scale, the domain that redraws it best."""
+        redrawn = torch.stack([self(planes, self.encode_style(images, d), d) for d in self.domains])
+        gaps = (redrawn - images.to(self.device)).abs().mean(dim=(2, 3, 4))
+        return [self.domains[i] for i in gaps.argmin(dim=0).tolist()]
+
+    def _frames(self, images: Tensor) -> list[Image.Image]:
+        self._check(images, "content")
+        return [pictures.square(to_picture(image), self.framing) for image in images]
+
+    def _scaled(self, images: Tensor) -> Tensor:
+        frames = (pictures.resize(frame, self.resolution) for frame in self._frames(images))
+        return from_bytes(torch.stack([to_pixels(frame) for frame in frames]))
+
+    def _at_scale(self, planes: Tensor) -> Tensor:
+        height, width = planes.shape[2:]
+        if self.framing == "pad" and height != width:
+            raise PolymorphError("This model pads its pictures, so its planes must be square.")
+        size = [round(side * self.resolution / min(height, width)) for side in (height, width)]
+        return maps.resized(planes, self.planes, size)
+
+    def _unframed(self, drawn: Tensor, height: int, width: int) -> Tensor:
+        frame = (max(height, width),) * 2 if self.framing == "pad" else (height, width)
+        if drawn.shape[2:] != frame:
+            drawn = F.interpolate(drawn, frame, mode="bicubic", antialias=True).clamp(-1, 1)
+        top, left = (frame[0] - height) // 2, (frame[1] - width) // 2
+        return drawn[:, :, top : top + height, left : left + width]
 
     def _check(self, images: Tensor, role: str) -> None:
         least = 2 * self.stride

@@ -12,6 +12,8 @@ from polymorph.nets.discriminators.base import Discriminator
 from polymorph.nets.discriminators.patch import spectral_conv
 from polymorph.ops.precision import autocast
 
+GAIN = 3  # Spectral norm alone leaves the heads too gentle to find what a good generator gets wrong.
+
 
 @dataclass(frozen=True)
 class PretrainedSpec:
@@ -58,7 +60,7 @@ class PretrainedDiscriminator(Discriminator):
         """The logits `(B, patches)` of all heads, on `resnet.stages`."""
         with autocast(stages[0].device, self.activation_dtype):
             patches = [head(x).flatten(1) for head, x in zip(self.heads, stages[1:], strict=True)]
-        return torch.cat(patches, dim=1).to(stages[-1].dtype)
+        return GAIN * torch.cat(patches, dim=1).to(stages[-1].dtype)
 
     def logits(self, images: Tensor) -> Tensor:
         with autocast(images.device, self.activation_dtype):

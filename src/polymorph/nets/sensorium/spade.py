@@ -32,15 +32,27 @@ class Injection(nn.Module):
             hidden = self.second(
                 F.leaky_relu(hidden + self.from_style(style)[:, :, None, None], 0.2)
             )
-        scale, bias = self.scale_and_bias(F.leaky_relu(hidden, 0.2)).chunk(2, dim=1)
+        both = self.scale_and_bias(F.leaky_relu(hidden, 0.2))
+        if both.shape[2] < x.shape[2]:
+            both = F.interpolate(both, x.shape[2:], mode="bilinear")
+        scale, bias = both.chunk(2, dim=1)
         return torch.addcmul(bias, instance_norm(x), 1 + scale)
 
 
 class SpadeBlock(nn.Module):
+    """With `coarse`, a guide that is smaller than the features is fused at its own size."""
+
     def __init__(
-        self, inputs: int, outputs: int, guide_channels: int, width: int, style_dim: int
+        self,
+        inputs: int,
+        outputs: int,
+        guide_channels: int,
+        width: int,
+        style_dim: int,
+        coarse: bool,
     ) -> None:
         super().__init__()
+        self.coarse = coarse
         self.injections = nn.ModuleList(
             Injection(channels, guide_channels, width, style_dim) for channels in (inputs, outputs)
         )
@@ -52,7 +64,7 @@ class SpadeBlock(nn.Module):
     def forward(self, x: Tensor, guide: Tensor, style: Tensor) -> Tensor:
         if (factor := guide.shape[2] // x.shape[2]) > 1:
             guide = F.avg_pool2d(guide, factor)  # Unlike mode="area", it is deterministic on a GPU.
-        else:
+        elif not self.coarse:
             guide = F.interpolate(guide, x.shape[2:], mode="bilinear")
         y = x
         for injection, conv in zip(self.injections, self.convs, strict=True):
@@ -109,12 +121,13 @@ class SpadeGenerator(nn.Module):
         style_dim: int,
         channels: int,
         published: bool,
+        coarse: bool,
     ) -> None:
         super().__init__()
         self.blocks = nn.ModuleList(
             PublishedBlock(a, b, guide_channels, width)
             if published
-            else SpadeBlock(a, b, guide_channels, width, style_dim)
+            else SpadeBlock(a, b, guide_channels, width, style_dim, coarse)
             for a, b in pairwise([widths[0], *widths])
         )
         self.to_image = nn.Conv2d(widths[-1], channels, 3, padding=1)

@@ -54,7 +54,7 @@ def _core_spec(settings: GANSettings, size: int, channels: int) -> CoreSpec:
 
 def generator_of(file: ModelFile) -> Generator:
     if not isinstance(file.model, Generator):
-        raise PolymorphError("--parent and --add-to take a Polymorphic-GAN, not a Sensorium.")
+        raise PolymorphError("This config takes a Polymorphic-GAN to start from, not a Sensorium.")
     return file.model
 
 

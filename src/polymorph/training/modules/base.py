@@ -40,6 +40,7 @@ from polymorph.training.modules.muon import Muon
 S = TypeVar("S", bound=ModelSettings)
 G = TypeVar("G", bound=Model)
 Base = str | Path | ModelFile | None
+WARM_UP_STEPS = 20
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,7 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
             self.images,
         )
         self.rng, self._losses, self._counted = stream(*key, device=self.device), {}, False
+        self._set_rates()
         # Each network chooses its own precision, and backward passes must not be autocast.
         # The global seed is for a subclass's dropout or noise, which then resume exactly too.
         with (
@@ -149,6 +151,13 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
         kimg = self.settings.average_kimg
         update_average(self.average, self.generator, batch["size"], self.images, kimg)
         return self._log_losses(batch["size"])
+
+    def _set_rates(self) -> None:
+        """The first optimiser's. They depend on no stage's length, which a clock may move."""
+        if kimg := self.settings.lr_kimg:
+            falling = max(1, self.images / (1000 * kimg)) ** -0.5
+            for group in self.trainer.optimizers[0].param_groups:
+                group["lr"] = group["full_lr"] * min((self.steps + 1) / WARM_UP_STEPS, falling)
 
     def micro_batches(self, batch: Batch) -> Iterator[MicroBatch]:
         local = len(next(iter(batch["pixels"].values())))
@@ -220,6 +229,7 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
         """A fused Adam, or Muon, over those of the groups' weights that are not frozen."""
         for group in groups:
             group["params"] = [p for p in group["params"] if p.requires_grad]
+            group["full_lr"] = group["lr"]
         kind = Muon if self.settings.optimizer == "muon" else torch.optim.Adam
         return kind([g for g in groups if g["params"]], betas=betas, fused=True)
 
@@ -308,7 +318,7 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
         )
         for state, fresh in states:
             for group, now in zip(state["param_groups"], fresh.param_groups, strict=True):
-                group.update(lr=now["lr"], betas=now["betas"])
+                group.update(lr=now["lr"], full_lr=now["lr"], betas=now["betas"])
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]

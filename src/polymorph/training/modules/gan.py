@@ -31,7 +31,6 @@ from polymorph.training.modules.colour import ColourConsistency, some_of
 from polymorph.training.modules.redrawing import Redrawing
 
 GENERATOR, DISCRIMINATOR = 0, 1
-WARM_UP_STEPS = 20
 
 
 class PolymorphicGANModule(StageModule[GANSettings, Generator]):
@@ -123,12 +122,6 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
 
     def train_on(self, batches: Sequence[MicroBatch], batch_size: int) -> None:
         settings, objective = self.settings, self.redrawing or self
-        if settings.lr_kimg:
-            falling = max(1, self.images / (1000 * settings.lr_kimg)) ** -0.5
-            factor = min((self.steps + 1) / WARM_UP_STEPS, falling)
-            groups = self.trainer.optimizers[GENERATOR].param_groups
-            for group, rate in zip(groups, self._rates, strict=True):
-                group["lr"] = rate * factor
         self.step_optimizer(GENERATOR, objective.generator_losses(batches))
         if settings.path_weight and self.steps % settings.path_every == 0:
             self.step_optimizer(GENERATOR, self.path_length_penalties(batches))
@@ -277,9 +270,7 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
         lr = settings.discriminator_lr or own or settings.lr
         critics = [{"params": self.discriminators.parameters(), "lr": d * lr}]
         momentum = 0.8 if self.generator.spec.core.layout else 0.0  # Redrawing is no game.
-        optimizer = self.adam(groups, (momentum, 0.99**g))
-        self._rates = [group["lr"] for group in optimizer.param_groups]
-        return [optimizer, self.adam(critics, (0.0, 0.99**d))]
+        return [self.adam(groups, (momentum, 0.99**g)), self.adam(critics, (0.0, 0.99**d))]
 
     def _large_networks(self) -> list[Core | Discriminator]:
         nets = (*self.generator.modules(), *self.discriminators.modules())

@@ -1,128 +1,157 @@
-"""Training Sensorium, by reconstruction alone (section 3.1)."""
+"""Training Sensorium: by reconstruction (section 3.1), and by crossed steps, which are ours."""
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from PIL import Image
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from polymorph import losses
 from polymorph.conditioning import maps
-from polymorph.config.architecture import ConditioningSpec, SensoriumSpec
 from polymorph.config.models import SensoriumSettings
-from polymorph.errors import PolymorphError
+from polymorph.errors import PolymorphError, unknown
 from polymorph.images import sheets
 from polymorph.models.sensorium import Sensorium
+from polymorph.nets.backbones import resnet
 from polymorph.nets.backbones.vgg import VGGFeatures
-from polymorph.nets.discriminators.base import Discriminators
+from polymorph.nets.discriminators.base import Discriminator, Discriminators
 from polymorph.nets.discriminators.patch import PatchDiscriminator
+from polymorph.nets.discriminators.pretrained import PretrainedDiscriminator, PretrainedSpec
 from polymorph.nets.sensorium.style import VariationalEncoder
 from polymorph.runtime.randomness import normal, uniform
+from polymorph.training.modules import sensoria
 from polymorph.training.modules.base import MicroBatch, StageModule
 
 GENERATOR, DISCRIMINATOR = 0, 1
 LAYER_WEIGHTS = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1)  # wᵢ of equation 1: deeper layers count more.
 KL_WEIGHT = 0.05  # SPADE's.
+CRITICS = {"patch": PatchDiscriminator, "pretrained": PretrainedDiscriminator}
+
+Terms = dict[str, Tensor]
 
 
-def sensorium_spec(
-    settings: SensoriumSettings,
-    domains: tuple[str, ...],
-    size: int,
-    channels: int,
-    conditioning: tuple[ConditioningSpec, ...],
-) -> SensoriumSpec:
-    """The coarsest level is a 32nd of the image's size, and never under 4 px."""
-    levels = min(6, size.bit_length() - 2)
-    widths = (
-        min(settings.sensorium_max_width, settings.sensorium_width << i) for i in range(levels)
-    )
-    switches = (settings.content_encoder, settings.fusion, settings.per_domain)
-    return SensoriumSpec(
-        domains,
-        size,
-        channels,
-        conditioning,
-        tuple(widths)[::-1],
-        settings.fusion_width,
-        settings.style_dim,
-        *switches,
-        spade=settings.spade,
-    )
+@dataclass(frozen=True)
+class View:
+    """Images, the planes that they have or were drawn from, and any `resnet.stages` of them."""
+
+    images: Tensor
+    planes: Tensor
+    stages: list[Tensor]
+
+    def detach(self) -> "View":
+        return View(self.images.detach(), self.planes, [x.detach() for x in self.stages])
 
 
 class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
-    """Each picture is redrawn from its own conditioning and its own style."""
+    """Each picture is redrawn from its own conditioning and its own style.
+
+    A crossed one gives its style to another domain's conditioning instead, and has no true picture.
+    """
 
     settings_class = SensoriumSettings
     discriminators: Discriminators
 
     def build(self) -> None:
-        dataset, settings = self.dataset, self.settings
-        if self.base:
-            raise PolymorphError("Sensorium trains from scratch, and takes no parent or add_to.")
-        if not dataset.manifest.conditioning:
+        dataset, settings, self.domains = self.dataset, self.settings, self.dataset.domains
+        conditioning = dataset.manifest.conditioning
+        if not conditioning:
             raise PolymorphError(
                 "Sensorium needs conditioning, and the dataset has none. Prepare it with, say, "
                 "--conditioning edges, or give fit plain folders and --data.conditioning edges."
             )
-        spec = sensorium_spec(
-            settings, dataset.domains, dataset.size, dataset.channels, dataset.manifest.conditioning
-        )
-        self.generator = Sensorium(spec)
-        nets = map(self.build_discriminator, spec.domains[: None if spec.per_domain else 1])
-        self.discriminators = Discriminators(spec.domains, list(nets))
+        if self.base is None:
+            shape = (self.domains, dataset.size, dataset.channels, conditioning)
+            self.generator = Sensorium(sensoria.sensorium_spec(settings, *shape))
+        else:
+            old = sensoria.sensorium_of(self.base)
+            old.check_conditioning(conditioning)
+            if self.adds:
+                self.domains = tuple(d for d in self.domains if d not in old.domains)
+            start = sensoria.added_to if self.adds else sensoria.from_parent
+            self.generator = start(self.domains, old)
+        self.discriminators = self._build_discriminators()
         # In a list, so that it stays out of train mode, DDP and checkpoints.
         self.vgg = (
             [] if settings.vgg == "none" else [VGGFeatures(settings.vgg, settings.vgg_layers)]
         )
+        self.crosses = bool(settings.crossed_share) and len(dataset.domains) > 1
+        sees = isinstance(self.discriminators.nets[-1], PretrainedDiscriminator)
+        self.has_teacher = sees or self.crosses or bool(settings.redraw_weight)
+        if self.has_teacher:
+            resnet.load_teacher()
 
     def build_discriminator(self, domain: str) -> nn.Module:
-        """Any module from images to logits. Only ours gives layers for the feature loss."""
-        spec = self.generator.spec
+        """Any module from images to logits. Only `patch` gives layers for the feature loss."""
+        spec, name = self.generator.spec, self.settings.discriminator
+        if name and name not in CRITICS:
+            raise unknown("model.discriminator", name, CRITICS)
+        if self.base and (nets := self.base.discriminators):
+            given = nets.of(sensoria.nearest_domain(domain, nets.domains))
+            if not name or type(given) is CRITICS[name]:
+                return deepcopy(given).requires_grad_(True).train()
+        if name == "pretrained":
+            return PretrainedDiscriminator(PretrainedSpec(spec.channels, spec.resolution))
         channels = spec.channels + spec.spade * maps.expanded_channels(self.generator.planes)
         return PatchDiscriminator(PatchDiscriminator.spec_for(spec.widths, channels, 1))
+
+    def _build_discriminators(self) -> Discriminators:
+        own = self.domains[: None if self.generator.spec.per_domain else 1]
+        domains, nets = self.domains, list(map(self.build_discriminator, own))
+        old = self.base.discriminators if self.base and self.adds else None
+        if old and self.generator.spec.per_domain and type(old.nets[0]) is type(nets[0]):
+            domains = old.domains + domains
+            nets[:0] = deepcopy(old.nets).requires_grad_(False)
+        return Discriminators(domains, nets)
 
     def forward(self, content: Tensor, style: Tensor | None = None, **options: Any) -> Tensor:
         """The averaged model's `translate`."""
         return self.average.translate(content, style, **options)
 
-    def discriminate(self, images: Tensor, planes: Tensor, domain: str) -> list[list[Tensor]]:
+    def discriminate(self, view: View, domain: str) -> list[list[Tensor]]:
         """For each scale, any hidden layers and last the logits."""
-        net, model = self.discriminators.of(domain), self.generator
-        if self.settings.spade:
-            conditioning = maps.expand(planes, model.planes, model.resolution)
-            images = torch.cat(
-                [images, conditioning.repeat(len(images) // len(planes), 1, 1, 1)], 1
-            )
+        net, model, images = self.discriminators.of(domain), self.generator, view.images
+        if isinstance(net, PretrainedDiscriminator):
+            return [[net.judge(view.stages)]]
+        if model.spec.spade:
+            conditioning = maps.expand(view.planes, model.planes, model.resolution)
+            images = torch.cat([images, conditioning], dim=1)
         return net.activations(images) if isinstance(net, PatchDiscriminator) else [[net(images)]]
 
     def train_on(self, batches: Sequence[MicroBatch], batch_size: int) -> None:
-        """One batch of reconstructions serves both updates."""
-        judged: list[tuple[str, Tensor, Tensor, Tensor, float]] = []
+        """One batch of fakes serves both updates."""
+        judged: list[tuple[str, View, View, float]] = []
 
         def generator_losses() -> Iterator[Tensor]:
             for batch in batches:
-                for domain in batch.pixels:
-                    reals, planes = self.conditioned(batch, domain)
-                    fakes, terms = self.reconstruct(reals, planes, domain)
-                    judged.append((domain, reals, fakes.detach(), planes, batch.share))
-                    parts = [self.record_loss(k, domain, v, batch.share) for k, v in terms.items()]
-                    yield self.with_extra_losses(
-                        torch.stack(parts).sum(), fakes, domain, batch.share
-                    )
+                shift = resnet.any_shift() if self.has_teacher else ()
+                reals = {d: self.view(*self.conditioned(batch, d), shift) for d in batch.pixels}
+                for domain in self.domains:
+                    fakes, terms = self.redraw(reals, domain, shift)
+                    judged.append((domain, reals[domain], fakes.detach(), batch.share))
+                    parts = {
+                        k: self.record_loss(k, domain, v, batch.share) for k, v in terms.items()
+                    }
+                    if self.images < 1000 * self.settings.redraw_kimg:
+                        parts["generator"] = 0 * parts["generator"]
+                    loss = torch.stack(list(parts.values())).sum()
+                    yield self.with_extra_losses(loss, fakes.images, domain, batch.share)
 
         self.step_optimizer(GENERATOR, generator_losses())
         self.step_optimizer(DISCRIMINATOR, (self.discriminator_loss(*each) for each in judged))
         # The statistics of SPADE's batch and spectral norms, equal in all processes.
-        for average, live in zip(
-            *(m.generator.buffers() for m in (self.average, self.generator)), strict=True
-        ):
-            average.copy_(
-                live.copy_(self.all_reduce_mean(live)) if live.is_floating_point() else live
-            )
+        for domain in self.domains[: None if self.adds else 1]:
+            buffers = (m.generator_for(domain).buffers() for m in (self.average, self.generator))
+            for average, live in zip(*buffers, strict=True):
+                average.copy_(
+                    live.copy_(self.all_reduce_mean(live)) if live.is_floating_point() else live
+                )
+
+    def view(self, images: Tensor, planes: Tensor, shift: Sequence[int]) -> View:
+        with self.autocast():
+            return View(images, planes, resnet.stages(images, shift) if self.has_teacher else [])
 
     def conditioned(self, batch: MicroBatch, domain: str) -> tuple[Tensor, Tensor]:
         """Real images and their planes, flipped together."""
@@ -136,75 +165,127 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
             pixels = torch.where(flips, torch.cat(mirrored, dim=1), pixels)
         return sheets.from_bytes(pixels[:, :channels]), pixels[:, channels:]
 
-    def reconstruct(
-        self, reals: Tensor, planes: Tensor, domain: str
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        """The reconstructions, and the generator's weighted losses by name."""
-        settings, terms = self.settings, {}
+    def redraw(
+        self, views: dict[str, View], domain: str, shift: Sequence[int]
+    ) -> tuple[View, Terms]:
+        """A domain's fakes, reconstructions first, and the generator's weighted losses by name."""
+        reals, terms = views[domain], {}
+        contents, paired = self._contents(views, domain)
+        planes = torch.cat([reals.planes[:paired], contents.planes[paired:]])
         with self.autocast():
             encoder = self.generator.style_encoder(domain)
             if isinstance(encoder, VariationalEncoder):
-                mean, log_variance = (x.float() for x in encoder.distribution(reals))
+                mean, log_variance = (x.float() for x in encoder.distribution(reals.images))
                 style = mean + (log_variance / 2).exp() * normal(self.rng, *mean.shape)
                 terms["kl"] = KL_WEIGHT * losses.kl_divergence(mean, log_variance)
             else:
-                style = encoder(reals)
-            fakes = self.generator(planes, style)
-
-            with torch.no_grad():
-                of_reals = [
-                    x for scale in self.discriminate(reals, planes, domain) for x in scale[:-1]
-                ]
-            scales = self.discriminate(fakes, planes, domain)
-            terms["generator"] = -torch.stack([scale[-1].float().mean() for scale in scales]).mean()
-            of_fakes = [x for scale in scales for x in scale[:-1]]
-            if of_fakes:
-                depth = len(of_fakes) // len(scales)
-                layers = (1,) * depth if settings.spade else LAYER_WEIGHTS[-depth:]
-                scale = settings.feature_weight / len(scales) * depth / sum(layers)
-                weights = [scale * weight for weight in layers] * len(scales)
-                terms["features"] = losses.feature_l1(of_fakes, of_reals, weights)
-            for vgg in self.vgg:
-                stages = vgg.to(self.device)(fakes)
-                weights = [settings.vgg_weight * w for w in LAYER_WEIGHTS[-len(stages) :]]
-                terms["vgg"] = losses.feature_l1(stages, vgg(reals), weights)
-        if settings.pixel_weight:
-            terms["pixels"] = settings.pixel_weight * F.l1_loss(fakes, reals)
+                style = encoder(reals.images)
+            fakes = self.view(self.generator(planes, style, domain), planes, shift)
+            terms |= self._judged(reals, fakes, paired, domain)
+            terms |= self._reconstruction(reals, fakes, paired)
+        if self.crosses:
+            terms |= self._crossing(reals, contents, fakes, paired)
         return fakes, terms
 
-    def discriminator_loss(
-        self, domain: str, reals: Tensor, fakes: Tensor, planes: Tensor, share: float
-    ) -> Tensor:
+    def _contents(self, views: dict[str, View], domain: str) -> tuple[View, int]:
+        """Whose conditioning the last of a batch take, and how many before them keep their own."""
+        settings, count = self.settings, len(views[domain].images)
+        others = [view for name, view in views.items() if name != domain]
+        if not (self.crosses and others and self.images >= 1000 * settings.crossed_kimg):
+            return views[domain], count
+        which, rounding = torch.rand(2, device="cpu").tolist()
+        crossed = int(count * settings.crossed_share + rounding)
+        return others[int(which * len(others))], count - crossed
+
+    def _judged(self, reals: View, fakes: View, paired: int, domain: str) -> Terms:
+        """The adversarial loss, and that on the discriminator's hidden layers."""
+        of_reals = []
+        if isinstance(self.discriminators.of(domain), PatchDiscriminator):
+            with torch.no_grad():
+                of_reals = [x for scale in self.discriminate(reals, domain) for x in scale[:-1]]
+        scales = self.discriminate(fakes, domain)
+        terms = {"generator": -torch.stack([scale[-1].float().mean() for scale in scales]).mean()}
+        if of_reals:
+            depth = len(of_reals) // len(scales)
+            layers = (1,) * depth if self.generator.spec.spade else LAYER_WEIGHTS[-depth:]
+            scale = self.settings.feature_weight / len(scales) * depth / sum(layers)
+            weights = [scale * weight for weight in layers] * len(scales)
+            of_fakes = [x for scale in scales for x in scale[:-1]]
+            terms["features"] = losses.feature_l1(of_fakes, of_reals, weights, paired)
+        return terms
+
+    def _reconstruction(self, reals: View, fakes: View, paired: int) -> Terms:
+        settings, terms = self.settings, {}
+        for vgg in self.vgg:
+            stages = vgg.to(self.device)(fakes.images)
+            weights = [settings.vgg_weight * w for w in LAYER_WEIGHTS[-len(stages) :]]
+            terms["vgg"] = losses.feature_l1(stages, vgg(reals.images), weights, paired)
+        if weight := settings.pixel_weight:
+            terms["pixels"] = losses.feature_l1([fakes.images], [reals.images], [weight], paired)
+        if weight := settings.redraw_weight:
+            terms["redraw"] = weight * losses.redrawing(fakes.stages, reals.stages, paired)
+        return terms
+
+    def _crossing(self, reals: View, contents: View, fakes: View, paired: int) -> Terms:
+        """Every step logs the same terms, so without a crossed picture these are zero."""
+        share = 1 - paired / len(fakes.images)
+        if not share:
+            return dict.fromkeys(("look", "pose"), fakes.images.new_zeros(()))
+
+        def unusual(view: View, domain: View) -> list[Tensor]:
+            layers = zip(view.stages[1:-1], domain.stages[1:-1], strict=True)
+            return [x[paired:] - usual.mean(dim=0) for x, usual in layers]
+
+        look = losses.look_gap(*([x[paired:] for x in view.stages] for view in (fakes, reals)))
+        pose = losses.pose_gap(unusual(fakes, reals), unusual(contents, contents))
+        return {
+            "look": share * self.settings.look_weight * look,
+            "pose": share * self.settings.pose_weight * pose,
+        }
+
+    def discriminator_loss(self, domain: str, reals: View, fakes: View, share: float) -> Tensor:
+        pairs = zip(reals.stages, fakes.stages, strict=True)
+        both = View(
+            torch.cat([reals.images, fakes.images]),
+            torch.cat([reals.planes, fakes.planes]),
+            list(map(torch.cat, pairs)),
+        )
         with self.autocast():
-            scales = self.discriminate(torch.cat([reals, fakes]), planes, domain)
+            scales = self.discriminate(both, domain)
         loss = torch.stack([losses.hinge(*scale[-1].float().chunk(2)) for scale in scales]).mean()
         return self.record_loss("discriminator", domain, loss, share)
 
     def configure_optimizers(self) -> list[torch.optim.Adam]:
         lr = self.settings.lr
-        rates = (
-            (self.generator, lr),
-            (self.discriminators, lr * self.settings.discriminator_lr_ratio),
-        )
-        return [
-            self.adam([{"params": n.parameters(), "lr": rate}], (0.0, 0.9)) for n, rate in rates
-        ]
+        momentum = 0.8 if self.settings.redraw_weight else 0.0  # Redrawing is no game.
+        generator = [{"params": self.generator.parameters(), "lr": lr}]
+        ratio = self.settings.discriminator_lr_ratio
+        critics = [{"params": self.discriminators.parameters(), "lr": lr * ratio}]
+        return [self.adam(generator, (momentum, 0.9)), self.adam(critics, (0.0, 0.9))]
+
+    def use_bf16(self, enabled: bool) -> None:
+        super().use_bf16(enabled)
+        for net in self.discriminators.nets:
+            if isinstance(net, Discriminator):
+                net.activation_dtype = torch.bfloat16 if enabled else None
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
         if self.settings.compile:
-            self.generator.generator.compile()
+            for domain in self.domains[: None if self.adds else 1]:
+                self.generator.generator_for(domain).compile()
 
     def probe(self, images: int) -> None:
-        self.rng, domain = torch.Generator(self.device), self.dataset.domains[0]
+        self.rng, domain = torch.Generator(self.device), self.domains[0]
         pixels = self.dataset.train(domain).centred([0] * images).to(self.device)
-        self.reconstruct(*self.conditioned(MicroBatch({domain: pixels}, 1), domain), domain)
+        reals = self.view(*self.conditioned(MicroBatch({domain: pixels}, 1), domain), (0, 0))
+        self.redraw({domain: reals}, domain, (0, 0))
 
     @torch.no_grad()
     def finish_average(self) -> None:
         model = self.average
-        for domain, bank in zip(model.domains, model.bank, strict=True):
-            pictures = self.dataset.train(domain)
+        for domain in self.domains:
+            pictures, bank = self.dataset.train(domain), model.bank[model.index(domain)]
             references = pictures.images(i % len(pictures) for i in range(len(bank)))
             bank.copy_(
                 torch.cat(
@@ -216,10 +297,10 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
     def pictures(self) -> dict[str, Image.Image]:
         """Held-out pictures, their conditioning, and each redrawn in every domain."""
         model, dataset = self.average, self.dataset
-        each = max(1, 9 // len(model.domains))
+        each = max(1, 9 // len(dataset.domains))
         held_out = [
             dataset.val(d).centred(i % len(dataset.val(d)) for i in range(each))
-            for d in model.domains
+            for d in dataset.domains
         ]
         pixels = torch.cat(held_out).to(self.device)
         content, planes = (

@@ -194,7 +194,8 @@ def sampling_rate(model: Model) -> float:
     batch, size = model.batch_size, model.resolution
     if isinstance(model, Sensorium):
         planes = torch.zeros(batch, len(model.planes), size, size, dtype=torch.uint8)
-        draw: Callable[[], Any] = lambda: model(planes, model.bank[0, :1].expand(batch, -1))  # noqa: E731
+        style = model.bank[0, :1].expand(batch, -1)
+        draw: Callable[[], Any] = lambda: model(planes, style, model.domains[0])  # noqa: E731
     else:
         draw = lambda: model.sample(range(batch))  # noqa: E731
     seconds: list[float] = []
@@ -220,7 +221,7 @@ def multiply_adds(model: Model, discriminators: Discriminators | None = None) ->
     if isinstance(net, Sensorium):
         planes = torch.empty(1, len(net.planes), size, size, dtype=torch.uint8, device="meta")
         counts = {
-            "generator": counted(lambda: net(planes, net.bank[0, :1])),
+            "generator": counted(lambda: net(planes, net.bank[0, :1], net.domains[0])),
             "style encoder": counted(lambda: net.encode_style(image, net.domains[0])),
         }
     else:

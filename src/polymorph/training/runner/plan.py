@@ -8,7 +8,8 @@ from typing import Any
 from polymorph.checkpoints.foreign import read_any
 from polymorph.checkpoints.model_file import ModelFile, read_header
 from polymorph.checkpoints.record import Record
-from polymorph.config.models import FREE_OFFSETS, GANSettings, ModelSettings
+from polymorph.conditioning.conditioner import recorded
+from polymorph.config.models import FREE_OFFSETS, GANSettings, ModelSettings, SensoriumSettings
 from polymorph.config.presets import read_settings
 from polymorph.config.registry import kind_of
 from polymorph.config.settings import Settings
@@ -21,6 +22,7 @@ from polymorph.evaluation.subject import data_of, settings_of
 from polymorph.runtime.files import sha256
 from polymorph.runtime.progress import log
 from polymorph.training.modules.assembly import generator_of
+from polymorph.training.modules.sensoria import sensorium_of
 from polymorph.training.runner.run import Checkpoint, Run, differences
 
 
@@ -50,7 +52,7 @@ def read_base(settings: Settings) -> ModelFile | None:
     name, own_model = settings.parent or settings.add_to, kind_of(settings.model.kind).model
     if not own_model and not settings.add_to:
         raise PolymorphError("This config trains into a model. Name it with --add-to MODEL.")
-    if name and own_model and not settings.model.takes_parent:
+    if name and isinstance(settings.model, GANSettings) and not settings.model.from_parent:
         raise PolymorphError("This config trains from scratch, and takes no --parent or --add-to.")
     return read_any(name) if name else None
 
@@ -129,9 +131,16 @@ def _dataset(settings: Settings, base: ModelFile | None, rules: int, copy: Path 
                 crop=data.crop if base.model.crop == "centre" else base.model.crop,
                 reading=base.model.reading if settings.add_to else None,
             )
+        if base and isinstance(settings.model, SensoriumSettings):
+            conditioning = recorded(sensorium_of(base).spec.conditioning)
+            recipe = replace(recipe, conditioning=conditioning, reading=base.model.reading)
         folder = copy or prepared(data.root, recipe, data.domains)
         dataset = Dataset(folder, data.domains, data.limit)
-    if base:
+    if base and isinstance(settings.model, SensoriumSettings):
+        sensorium_of(base).check_data(dataset.size, dataset.channels)
+        if settings.add_to:  # It also takes the old domains, whose conditioning crossed steps use.
+            _domains_for(settings, base.model.domains, dataset.domains)
+    elif base:
         model = generator_of(base)
         model.check_data(dataset.size, dataset.channels)
         dataset = dataset.with_domains(_domains_for(settings, model.domains, dataset.domains))
