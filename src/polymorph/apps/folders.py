@@ -126,7 +126,12 @@ class PictureFolder:
                 self._origins[unique] = (name, source, reading)
                 yield unique, result
 
-    def writer(self, output: Output, paste: bool = False) -> Callable[[str, Inputs, Tensor], None]:
+    def writer(
+        self,
+        output: Output,
+        paste: bool = False,
+        sized: Callable[[Image.Image, Points], Image.Image] | None = None,
+    ) -> Callable[[str, Inputs, Tensor], None]:
         """Takes a folder's name, a batch and its results, which `paste` puts in their photos."""
         last: dict[str, tuple[str, Image.Image]] = {}  # A photograph's faces come in a row.
 
@@ -139,6 +144,8 @@ class PictureFolder:
                     if begun != stem:
                         photo = read_picture(source.picture.read(), reading.pictures)
                     last[folder] = stem, (picture := framing.paste(photo, picture, corners))
+                elif sized:
+                    picture = sized(picture, corners)
                 output.picture(f"{folder}/{stem}.png", picture)
 
         return write

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
@@ -12,23 +13,45 @@ from polymorph.apps.folders import Inputs, translating
 from polymorph.conditioning import maps
 from polymorph.data.convert import Converter
 from polymorph.errors import PolymorphError
-from polymorph.images import sheets
+from polymorph.images import pictures, sheets
+from polymorph.images.framing import Points
 from polymorph.images.pictures import Crop
 from polymorph.models.sensorium import Sensorium
 from polymorph.runtime import limits
+from polymorph.runtime.progress import log
 
 SHEET_SIDE = 8
 MAX_SIZE = 4096
 
 
-def content_converter(
-    model: Sensorium, size: int | None = None, crop: Crop | None = None
-) -> Converter:
-    """Keeps a picture's aspect, with its shorter side at `size`, unless the model wants faces."""
-    size = size or model.resolution
-    if not 2 * model.stride <= size <= MAX_SIZE:
-        raise PolymorphError(f"This model draws at sizes from {2 * model.stride} to {MAX_SIZE} px.")
-    return Converter(size, crop or ("face" if model.crop == "face" else "none"), model.conditioner)
+class Framer:
+    """Cuts pictures at the scale that the model learnt at, and gives results the size asked for.
+
+    At another scale it would draw another picture. Unless `crop` or the model asks for a square,
+    results keep their pictures' aspect, with the shorter side at `size`.
+    """
+
+    def __init__(self, model: Sensorium, size: int | None = None, crop: Crop | None = None) -> None:
+        self.size, self.whole = size or model.resolution, crop is None and model.crop != "face"
+        if not 1 <= self.size <= MAX_SIZE:
+            raise PolymorphError(f"Results have sizes from 1 to {MAX_SIZE} px, not {size}.")
+        crop = crop or (model.framing if self.whole else "face")
+        self.converter = Converter(model.resolution, crop, model.conditioner)
+        if self.size != model.resolution:
+            how = "enlarged" if self.size > model.resolution else "reduced"
+            log.info(
+                f"The model learnt at {model.resolution} px, so it draws at that scale, "
+                f"and its results are {how} to {self.size} px."
+            )
+
+    def sized(self, result: Image.Image, corners: Points) -> Image.Image:
+        if not self.whole:
+            return pictures.resize(result, self.size)
+        frame, margins = corners[2] - corners[0], -corners[0]  # Padding lies outside the picture.
+        sides = frame - 2 * margins
+        width, height = (round(side * self.size / sides.min()) for side in sides)
+        left, top, right, bottom = (np.array([margins, frame - margins]) / frame * result.size).flat
+        return result.resize((width, height), Image.Resampling.LANCZOS, (left, top, right, bottom))
 
 
 def blend(styles: Tensor, steps: int) -> Tensor:
@@ -46,7 +69,10 @@ def style_grid(
     model: Sensorium,
     contents: Sequence[Inputs],
     styles: Tensor,
-    references: Sequence[Tensor | None] = (),
+    references: Sequence[Tensor | None],
+    to: str,
+    strength: float = 1,
+    source: str | None = None,
 ) -> Image.Image:
     """A row for each content, with its conditioning and then its result in each style."""
     header = [None if each is None else sheets.to_picture(each) for each in references]
@@ -58,7 +84,10 @@ def style_grid(
         for name, image, planes, shown in zip(
             inputs.names, inputs.images, inputs.planes, colours, strict=True
         ):
-            results = [model(planes[None], style[None])[0] for style in styles]
+            results = [
+                model.restyle(image[None], planes[None], style[None], to, strength, source)[0]
+                for style in styles
+            ]
             rows[f"{len(rows)}. {name}"] = [sheets.to_picture(x) for x in (image, shown, *results)]
     return sheets.grid(rows, ["content", "conditioning"])
 
@@ -76,16 +105,20 @@ def restyle_folder(
     size: int | None = None,
     crop: Crop | None = None,
     paste: bool = False,
+    strength: float = 1,
+    source: str | None = None,
 ) -> int:
     """Write `<domain>/<name>.png` for each domain in `to`, and return the number of pictures.
 
     `style` is a picture or a folder of them, which are taken in turn. Without it, `seed` picks a
     stored style. `sheet-<domain>.png` crosses the first contents with the first styles, or with
     `blend_steps` blends of two references, whose middle is then the style of the results.
+    `strength` and `source` are as in `Sensorium.restyle`.
     """
-    for domain in to:
+    for domain in (*to, *([source] if source else ())):
         model.index(domain)
-    converter = content_converter(model, size, crop)
+    framer, how = Framer(model, size, crop), (strength, source)
+    converter = framer.converter
     with translating(src, style, out) as (contents, given, output):
         if blend_steps is not None:
             rows = 1 + min(SHEET_SIDE, len(contents))
@@ -106,17 +139,22 @@ def restyle_folder(
             used = {domain: styles.mean(dim=0, keepdim=True) for domain, styles in shown.items()}
             references[1:1] = [None] * (blend_steps - 2) if references else []
 
-        count, first, write = 0, [], contents.writer(output, paste)
-        batch_size = max(1, 2**18 // max(64, converter.size) ** 2)
-        for inputs in contents.batches(converter, model, batch_size):
+        count, first, write = 0, [], contents.writer(output, paste, framer.sized)
+        for inputs in contents.batches(converter, model, model.batch_size):
             turns = torch.arange(count, count + len(inputs.names))
             for domain in to:
-                write(domain, inputs, model(inputs.planes, used[domain][turns % len(used[domain])]))
+                styles = used[domain][turns % len(used[domain])]
+                write(
+                    domain,
+                    inputs,
+                    model.restyle(inputs.images, inputs.planes, styles, domain, *how),
+                )
             if (room := SHEET_SIDE - count) > 0:
                 first.append(
                     Inputs(inputs.names[:room], inputs.images[:room], inputs.planes[:room])
                 )
             count += len(inputs.names)
     for domain in to:
-        output.sheet(f"sheet-{domain}.png", style_grid(model, first, shown[domain], references))
+        sheet = style_grid(model, first, shown[domain], references, domain, *how)
+        output.sheet(f"sheet-{domain}.png", sheet)
     return count

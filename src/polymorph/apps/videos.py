@@ -17,7 +17,7 @@ from torch import Tensor
 from polymorph.apps.folders import Inputs, PictureFolder
 from polymorph.apps.inversion import Inversion, Space, invert
 from polymorph.apps.outputs import Output
-from polymorph.apps.restyling import content_converter
+from polymorph.apps.restyling import Framer
 from polymorph.apps.translation import mix_styles
 from polymorph.checkpoints.model_file import Model
 from polymorph.data.convert import Converter
@@ -43,7 +43,7 @@ class _Shot:
     frame: video.Frame
     corners: Any
     inputs: Any = None
-    ws: Any = None
+    code: Any = None  # A generator's latents, or a Sensorium's planes.
 
 
 @torch.no_grad()
@@ -58,6 +58,7 @@ def translate_video(
     crop: Crop | None = None,
     paste: bool = False,
     size: int | None = None,
+    strength: float = 1,
     keep: int | None = None,
     steps: int | None = None,
     space: Space = "w",
@@ -73,10 +74,10 @@ def translate_video(
         raise PolymorphError(f"A video's result must end in .mp4, unlike {out}.")
     film, output = video.Video(src), Output("translate", inputs=[Path(src).expanduser()])
     output.claim([out])
-    if isinstance(model, Sensorium):
-        converter = content_converter(model, size, crop)
-    else:
-        converter = Converter(model.resolution, crop or model.square_crop)
+    framer = Framer(model, size, crop) if isinstance(model, Sensorium) else None
+    converter = (
+        framer.converter if framer else Converter(model.resolution, crop or model.square_crop)
+    )
     if converter.own_maps:
         raise PolymorphError("This model needs your own maps, which a video's frames do not have.")
     reference = None
@@ -92,25 +93,33 @@ def translate_video(
             else model.encode_style(reference, d)
             for d in to
         }
+        if strength < 1 and source is None:  # Each frame on its own could flicker between two.
+            first = next(shots)
+            shots, inputs = chain([first], shots), first.inputs
+            source = model.recognise(inputs.images, inputs.planes)[0]
+        shots = _steadied(shots, model, film)
 
         def draw(shot: _Shot, domain: str) -> Tensor:
-            return model.forward(shot.inputs.planes, styles[domain])
+            inputs = (shot.inputs.images, shot.inputs.planes, styles[domain])
+            return model.restyle(*inputs, domain, strength, source)
 
     else:
         options: dict[str, Any] = {"steps": steps, "space": space, "encoder": encoder}
         styles = dict.fromkeys(to, model.map(model.latents([seed]))) if seed is not None else {}
         if reference is not None:
             styles = {d: invert(model, reference, d, **options).ws for d in to}
-        shots = _smoothed(_inverted(model, shots, source, options), "ws", film, _picture_gap)
+        shots = _smoothed(_inverted(model, shots, source, options), "code", film, _picture_gap)
 
         def draw(shot: _Shot, domain: str) -> Tensor:
-            ws = mix_styles(model, shot.ws, styles[domain], keep) if styles else shot.ws
+            ws = mix_styles(model, shot.code, styles[domain], keep) if styles else shot.code
             return model.render(ws, domain)
 
     def finished(shot: _Shot) -> video.Frame:
         parts = [sheets.to_picture(draw(shot, domain)[0]) for domain in to]
         if paste:
             parts = [framing.paste(shot.frame.picture, part, shot.corners) for part in parts]
+        elif framer:
+            parts = [framer.sized(part, shot.corners) for part in parts]
         return replace(shot.frame, picture=Image.fromarray(np.hstack([*map(np.array, parts)])))
 
     with output.file(out) as path:
@@ -156,7 +165,16 @@ def _inverted(
             steps = FOLLOWING_STEPS if options["steps"] is None else options["steps"]
             ws = search(images, source, steps=steps, start=last).ws
             last = ws[-1:]
-        yield from (replace(shot, ws=each) for shot, each in zip(batch, ws.split(1), strict=True))
+        yield from (replace(shot, code=each) for shot, each in zip(batch, ws.split(1), strict=True))
+
+
+def _steadied(shots: Iterator[_Shot], model: Sensorium, film: video.Video) -> Iterator[_Shot]:
+    """With layouts smoothed in time. Ids and edges cannot be blended, and stay as they are."""
+    scores = torch.tensor([plane.kind == "scores" for plane in model.planes])[:, None, None]
+    floats = (replace(shot, code=shot.inputs.planes.float()) for shot in shots)
+    for shot in _smoothed(floats, "code", film, _picture_gap):
+        planes = torch.where(scores, shot.code.round().byte(), shot.inputs.planes)
+        yield replace(shot, inputs=replace(shot.inputs, planes=planes))
 
 
 def _side(corners: framing.Points) -> float:

@@ -35,6 +35,7 @@ def run_translate(argv: Sequence[str]) -> None:
     add = parser.add_argument_group("Sensorium").add_argument
     sensorium_options = [
         add("--size", type=positive, help="the results' shorter side (default: the model's size)"),
+        add("--strength", type=float, help="0 is the picture's own style, and 1 the reference's"),
         blend := add("--blend", type=positive, metavar="STEPS", help="blend the two in --style"),
     ]
     args = parser.read(argv)
@@ -57,13 +58,13 @@ def run_translate(argv: Sequence[str]) -> None:
         _refuse(sensorium_options, args, f"a Sensorium, which {args.model} is not")
     options = {"style": args.style or args.seed, "keep": args.keep, "paste": args.paste}
     options |= _inversion(args)
+    strength = 1 if args.strength is None else args.strength
 
     if Path(args.src).suffix.lower() in video.SUFFIXES and not Path(args.src).is_dir():
         _refuse([reuse, blend], args, "pictures, and not for a video")
-        frames = translate_video(model, *places, to, size=args.size, **options)
+        frames = translate_video(model, *places, to, size=args.size, strength=strength, **options)
         say(f"Translated {frames:,} frames. Open {args.out}.")
     elif isinstance(model, Sensorium):
-        model.index(args.source or to[0])
         with out_of_memory("a smaller --size"):
             done = restyle_folder(
                 model,
@@ -75,6 +76,8 @@ def run_translate(argv: Sequence[str]) -> None:
                 size=args.size,
                 crop=options["crop"],
                 paste=args.paste,
+                strength=strength,
+                source=args.source,
             )
         say(f"Translated {done:,} pictures. Open {args.out / f'sheet-{to[0]}.png'}.")
     else:

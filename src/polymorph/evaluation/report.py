@@ -58,6 +58,7 @@ METRICS = {
     "reconstruction_lpips": Metric("Inversions: LPIPS ↓", "{:.3f}"),
     "content_kept": Metric("Conditioning kept ↑", "{:.2f}"),
     "content_chance": Metric("  of another content", "{:.2f}"),
+    "edge_lead": Metric("Lead in edge layout ↑", "{:.2f}"),
     "outline_kept": Metric("Outline IoU with content", "{:.2f}"),
     "outline_chance": Metric("  with another content", "{:.2f}"),
     "outline_of_style": Metric("  with the reference", "{:.2f}"),

@@ -27,9 +27,7 @@ Pair = tuple[str, str]
 
 
 def _pairs(model: Sensorium, evaluator: Evaluator) -> list[Pair]:
-    if evaluator.dataset.manifest.conditioning != model.spec.conditioning:
-        names = ",".join(spec.name for spec in model.spec.conditioning)
-        raise PolymorphError(f"The model needs data that was prepared with --conditioning {names}.")
+    model.check_conditioning(evaluator.dataset.manifest.conditioning)
     domains = [domain for domain in model.domains if domain in evaluator.classes]
     return list(permutations(domains, 2)) or [(domains[0], domains[0])]
 
@@ -58,6 +56,7 @@ def _observe(
         own = planes[job : job + 1].expand(len(styles), -1, -1, -1)
         results = model.translate(own, styles, to=pair[1], planes=own)
         observed = evaluator.observe(results) | {"thumbnail": thumbnails(results).cpu()}
+        observed["edges"] = alignment.edge_layouts(results).cpu()
         if again:
             observed["planes"] = model.condition(results[job % len(styles)][None]).cpu()
         return {"pair": observed}
@@ -111,7 +110,7 @@ def report(model: Sensorium, evaluator: Evaluator) -> Report:
     references, _ = _first(evaluator.dataset.val(target), 6)
     contents = [Inputs([source] * len(images), images, planes)]
     result.picture = style_grid(
-        model, contents, model.encode_style(references, target), list(references)
+        model, contents, model.encode_style(references, target), list(references), target
     )
     return result
 
@@ -123,6 +122,7 @@ def _fidelity(
     contents, planes = _first(evaluator.dataset.val(pair[0]), side)
     references, _ = _first(evaluator.dataset.val(pair[1]), side)
     rows, columns = len(contents), len(references)
+    edges = alignment.edge_layouts(contents)
     contents, results = thumbnails(contents), observed["thumbnail"]
     styles = thumbnails(references).repeat(rows, 1, 1, 1)
 
@@ -131,6 +131,7 @@ def _fidelity(
     theirs = evaluator.reals(evaluator.dataset.val(pair[1]))["features"][:columns]
     scores = {
         "style_followed": alignment.colour_agreement(results, styles),
+        "edge_lead": alignment.lead(observed["edges"], edges.repeat_interleave(columns, 0)),
         "style_nearest": fmean(alignment.twin_rate(row, theirs) for row in features),
     }
     if "planes" in observed:

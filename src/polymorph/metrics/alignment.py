@@ -28,6 +28,20 @@ def colour_agreement(images: Tensor, others: Tensor) -> float:
     return correlation(images.mean(dim=(2, 3)), others.mean(dim=(2, 3)))
 
 
+def edge_layouts(images: Tensor) -> Tensor:
+    """How much edge there is in each cell of an 8×8 grid: `(B, 64)`."""
+    grey = images.mean(dim=1, keepdim=True)
+    edges = (grey - F.avg_pool2d(grey, 5, 1, 2, count_include_pad=False)).abs()
+    return F.adaptive_avg_pool2d(edges, 8).flatten(1)
+
+
+def lead(layouts: Tensor, contents: Tensor) -> float:
+    """How much better layouts correlate with their own contents' than with any content's."""
+    unusual = (each - each.mean(dim=0) for each in (layouts, contents))
+    ours, theirs = (F.normalize(x - x.mean(dim=1, keepdim=True), dim=1) for x in unusual)
+    return (ours * (theirs - theirs.mean(dim=0))).sum(dim=1).mean().item()
+
+
 def folded(morph: Tensor) -> Tensor:
     """The share `(B,)` of each map's cells in which it turns over."""
     return (maps.determinants(morph) <= 0).float().mean(dim=(1, 2))
