@@ -14,12 +14,12 @@ model:
   style_dim: 64
   discriminator: pretrained
   optimizer: muon
-  lr: 0.001
+  lr: 0.002
   lr_kimg: 0.5
   discriminator_lr_ratio: 1
   vgg: none
   redraw_kimg: 0.2
-  redraw_weight: 2.5
+  redraw_weight: 4
   crossed_share: 0.5
   crossed_kimg: 0.5
   average_kimg: 1

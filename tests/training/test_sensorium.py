@@ -12,6 +12,7 @@ import polymorph
 from polymorph.evaluation.subject import settings_of
 from polymorph.images.sheets import from_bytes
 from polymorph.training import MultiDomainDataModule, SensoriumModule
+from polymorph.training.modules.sensorium import View
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +34,8 @@ def test_the_objective_is_equations_1_and_2(edges, monkeypatch):
     module = build(edges, vgg="vgg16", vgg_layers=3, vgg_weight=7, feature_weight=3).eval()
     pixels = edges.train("house").centred(range(2))
     reals = from_bytes(pixels[:, :3])
-    fakes, terms = module.reconstruct(reals, pixels[:, 3:], "house")
+    drawn, terms = module.redraw({"house": View(reals, pixels[:, 3:], [])}, "house", ())
+    fakes = drawn.images
 
     def relu(number, images):  # 1, 6 and 11 are relu1_1, relu2_1 and relu3_1.
         statistics = (vgg.pretrained_cfg[name] for name in ("mean", "std"))
@@ -78,7 +80,9 @@ def test_ablation_a_is_spade_as_published(edges):
             1, abs=0.05
         )
     images, planes = torch.zeros(1, 3, 32, 32), torch.zeros(1, 1, 32, 32, dtype=torch.uint8)
-    logits = [module.eval().discriminate(images, planes + n, "house")[0][-1] for n in (0, 255)]
+    logits = [
+        module.eval().discriminate(View(images, planes + n, []), "house")[0][-1] for n in (0, 255)
+    ]
     assert not torch.allclose(*logits)
 
 

@@ -13,7 +13,7 @@ Role = Literal["fixed", "recipe", "hardware"]
 
 
 def setting(
-    default: T, role: Role = "recipe", *, least: float | None = None, most: int = 10**12
+    default: T, role: Role = "recipe", *, least: float | None = None, most: float = 10**12
 ) -> T:
     """Without `least`, a number must be above 0."""
     return field(default=default, metadata={"role": role, "least": least, "most": most})

@@ -240,4 +240,4 @@ class SensoriumSettings(ModelSettings):
     crossed_share: float = setting(0.0, least=0, most=0.9)
     crossed_kimg: float = setting(2.0, least=0)
     look_weight: float = setting(2.0, least=0)
-    pose_weight: float = setting(1.0, least=0)
+    pose_weight: float = setting(2.0, least=0)

@@ -10,11 +10,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from polymorph.errors import PolymorphError, missing_extra
+from polymorph.runtime.progress import announce
 
 
 @contextmanager
 def fetching(name: str, instead: str = "") -> Iterator[None]:
     """Turn a failure to load a model from Hugging Face into a message."""
+    announce(f"Loading {name}, which is downloaded on first use")
     try:
         yield
     except PolymorphError:

@@ -12,7 +12,9 @@ from polymorph.nets.discriminators.base import Discriminator
 from polymorph.nets.discriminators.patch import spectral_conv
 from polymorph.ops.precision import autocast
 
-GAIN = 3  # Spectral norm alone leaves the heads too gentle to find what a good generator gets wrong.
+GAIN = (
+    3  # Spectral norm alone leaves the heads too gentle to find what a good generator gets wrong.
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ def _head(channels: int, width: int, halvings: int) -> nn.Sequential:
             nn.LeakyReLU(0.2),
         ]
         channels = width
-    return nn.Sequential(*layers, spectral_conv(width, 1, 1))
+    return nn.Sequential(*layers, spectral_conv(width, 2, 1))
 
 
 class PretrainedDiscriminator(Discriminator):
@@ -56,11 +58,16 @@ class PretrainedDiscriminator(Discriminator):
         if torch.get_default_device().type != "meta":
             resnet.load_teacher()
 
-    def judge(self, stages: Sequence[Tensor]) -> Tensor:
-        """The logits `(B, patches)` of all heads, on `resnet.stages`."""
+    def judge(self, stages: Sequence[Tensor], redrawn: int = 0, sides: int = 1) -> Tensor:
+        """The logits `(B, patches)` of all heads, on `resnet.stages` of `sides` batches in a row.
+
+        The first `redrawn` of each get a verdict of their own. Redrawn pictures are too soft, and
+        under one verdict the others would make up for that by turning harsh.
+        """
         with autocast(stages[0].device, self.activation_dtype):
-            patches = [head(x).flatten(1) for head, x in zip(self.heads, stages[1:], strict=True)]
-        return GAIN * torch.cat(patches, dim=1).to(stages[-1].dtype)
+            patches = [head(x).flatten(2) for head, x in zip(self.heads, stages[1:], strict=True)]
+        both = GAIN * torch.cat(patches, dim=2).to(stages[-1].dtype).unflatten(0, (sides, -1))
+        return torch.cat([both[:, :redrawn, 0], both[:, redrawn:, 1]], dim=1).flatten(0, 1)
 
     def logits(self, images: Tensor) -> Tensor:
         with autocast(images.device, self.activation_dtype):

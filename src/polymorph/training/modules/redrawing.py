@@ -35,7 +35,7 @@ class Redrawing:
     def __init__(self, module: "PolymorphicGANModule") -> None:
         self.module, self.settings, self.gan = module, module.settings, module.generator
         self.examples = Examples(module)
-        self._drawn: list[tuple[str, float, Stages, Stages]] = []
+        self._drawn: list[tuple[str, float, int, Stages, Stages]] = []
 
     def generator_losses(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
         self.examples.keep_up()
@@ -46,8 +46,8 @@ class Redrawing:
 
     def discriminator_losses(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
         while self._drawn:
-            domain, share, *sides = self._drawn.pop()
-            real_logits, fake_logits = self._logits(sides, domain)
+            domain, share, redrawn, *sides = self._drawn.pop()
+            real_logits, fake_logits = self._logits(sides, domain, redrawn)
             yield self.module.telling_apart(real_logits, fake_logits, domain, share)
 
     def sampled_share(self, domain: str) -> float:
@@ -65,11 +65,11 @@ class Redrawing:
         scene = self.gan.scene(ws, noise, morphing=domain != self.gan.domains[0])
         fakes, morph = module.draw(scene, domain)
         real, fake = self._look(reals, fakes, domain, key)
-        self._drawn.append((domain, share, real, [x.detach() for x in fake]))
+        self._drawn.append((domain, share, redrawn, real, [x.detach() for x in fake]))
 
         gap = losses.redrawing(fake, real, redrawn) + losses.overflow(fakes)
         loss = settings.redraw_weight * module.record_loss("redraw", domain, gap, share)
-        adversarial = module.fooling(self._logits([fake], domain)[0], domain, share)
+        adversarial = module.fooling(self._logits([fake], domain, redrawn)[0], domain, share)
         if self.examples.images_seen(domain) >= 1000 * settings.redraw_kimg:
             loss = loss + adversarial
         if morph is not None and settings.follow_weight:
@@ -101,13 +101,13 @@ class Redrawing:
                 sides.append(resnet.stages(images, shift))
         return sides
 
-    def _logits(self, sides: Sequence[Stages], domain: str) -> Sequence[Tensor]:
+    def _logits(self, sides: Sequence[Stages], domain: str, redrawn: int) -> Sequence[Tensor]:
         """Another discriminator may see a batch as a whole, so it gets one side at a time."""
         critics = self.module.discriminators
         if not isinstance(critic := critics.of(domain), PretrainedDiscriminator):
             return [critics(stages[-1] / 2, domain) for stages in sides]
         joined = sides[0] if len(sides) == 1 else list(map(torch.cat, zip(*sides, strict=True)))
-        return critic.judge(joined).chunk(len(sides))
+        return critic.judge(joined, redrawn, len(sides)).chunk(len(sides))
 
     def _layout_gap(self, scene: Scene, morph: Tensor, domain: str) -> Tensor:
         """A code gives a layout in each domain, and the map should move the parent's onto it."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -40,9 +40,10 @@ class View:
     images: Tensor
     planes: Tensor
     stages: list[Tensor]
+    paired: int = 0  # Of fakes: how many of the first are reconstructions.
 
     def detach(self) -> "View":
-        return View(self.images.detach(), self.planes, [x.detach() for x in self.stages])
+        return replace(self, images=self.images.detach(), stages=[x.detach() for x in self.stages])
 
 
 class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
@@ -110,11 +111,11 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
         """The averaged model's `translate`."""
         return self.average.translate(content, style, **options)
 
-    def discriminate(self, view: View, domain: str) -> list[list[Tensor]]:
+    def discriminate(self, view: View, domain: str, sides: int = 1) -> list[list[Tensor]]:
         """For each scale, any hidden layers and last the logits."""
         net, model, images = self.discriminators.of(domain), self.generator, view.images
         if isinstance(net, PretrainedDiscriminator):
-            return [[net.judge(view.stages)]]
+            return [[net.judge(view.stages, view.paired, sides)]]
         if model.spec.spade:
             conditioning = maps.expand(view.planes, model.planes, model.resolution)
             images = torch.cat([images, conditioning], dim=1)
@@ -180,11 +181,12 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
                 terms["kl"] = KL_WEIGHT * losses.kl_divergence(mean, log_variance)
             else:
                 style = encoder(reals.images)
-            fakes = self.view(self.generator(planes, style, domain), planes, shift)
-            terms |= self._judged(reals, fakes, paired, domain)
-            terms |= self._reconstruction(reals, fakes, paired)
+            drawn = self.generator(planes, style, domain)
+            fakes = replace(self.view(drawn, planes, shift), paired=paired)
+            terms |= self._judged(reals, fakes, domain)
+            terms |= self._reconstruction(reals, fakes)
         if self.crosses:
-            terms |= self._crossing(reals, contents, fakes, paired)
+            terms |= self._crossing(reals, contents, fakes)
         return fakes, terms
 
     def _contents(self, views: dict[str, View], domain: str) -> tuple[View, int]:
@@ -197,7 +199,7 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
         crossed = int(count * settings.crossed_share + rounding)
         return others[int(which * len(others))], count - crossed
 
-    def _judged(self, reals: View, fakes: View, paired: int, domain: str) -> Terms:
+    def _judged(self, reals: View, fakes: View, domain: str) -> Terms:
         """The adversarial loss, and that on the discriminator's hidden layers."""
         of_reals = []
         if isinstance(self.discriminators.of(domain), PatchDiscriminator):
@@ -211,24 +213,26 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
             scale = self.settings.feature_weight / len(scales) * depth / sum(layers)
             weights = [scale * weight for weight in layers] * len(scales)
             of_fakes = [x for scale in scales for x in scale[:-1]]
-            terms["features"] = losses.feature_l1(of_fakes, of_reals, weights, paired)
+            terms["features"] = losses.feature_l1(of_fakes, of_reals, weights, fakes.paired)
         return terms
 
-    def _reconstruction(self, reals: View, fakes: View, paired: int) -> Terms:
+    def _reconstruction(self, reals: View, fakes: View) -> Terms:
         settings, terms = self.settings, {}
         for vgg in self.vgg:
             stages = vgg.to(self.device)(fakes.images)
             weights = [settings.vgg_weight * w for w in LAYER_WEIGHTS[-len(stages) :]]
-            terms["vgg"] = losses.feature_l1(stages, vgg(reals.images), weights, paired)
+            terms["vgg"] = losses.feature_l1(stages, vgg(reals.images), weights, fakes.paired)
         if weight := settings.pixel_weight:
-            terms["pixels"] = losses.feature_l1([fakes.images], [reals.images], [weight], paired)
+            terms["pixels"] = losses.feature_l1(
+                [fakes.images], [reals.images], [weight], fakes.paired
+            )
         if weight := settings.redraw_weight:
-            terms["redraw"] = weight * losses.redrawing(fakes.stages, reals.stages, paired)
+            terms["redraw"] = weight * losses.redrawing(fakes.stages, reals.stages, fakes.paired)
         return terms
 
-    def _crossing(self, reals: View, contents: View, fakes: View, paired: int) -> Terms:
+    def _crossing(self, reals: View, contents: View, fakes: View) -> Terms:
         """Every step logs the same terms, so without a crossed picture these are zero."""
-        share = 1 - paired / len(fakes.images)
+        paired, share = fakes.paired, 1 - fakes.paired / len(fakes.images)
         if not share:
             return dict.fromkeys(("look", "pose"), fakes.images.new_zeros(()))
 
@@ -249,9 +253,10 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
             torch.cat([reals.images, fakes.images]),
             torch.cat([reals.planes, fakes.planes]),
             list(map(torch.cat, pairs)),
+            fakes.paired,
         )
         with self.autocast():
-            scales = self.discriminate(both, domain)
+            scales = self.discriminate(both, domain, sides=2)
         loss = torch.stack([losses.hinge(*scale[-1].float().chunk(2)) for scale in scales]).mean()
         return self.record_loss("discriminator", domain, loss, share)
 
