@@ -1,12 +1,19 @@
+from pathlib import Path
+
 import pytest
 import torch
+from helpers import cli
+from PIL import Image
 from torch.nn import functional as F
 
 import polymorph
 from polymorph.config.architecture import ConditioningSpec, Plane
+from polymorph.images.sheets import from_bytes, to_bytes, to_picture, to_pixels
+from polymorph.metrics.alignment import iou
 from polymorph.models.sensorium import Sensorium
 from polymorph.nets.sensorium.spade import Injection
-from polymorph.training.modules.sensorium import sensorium_spec
+from polymorph.ops.silhouette import silhouette
+from polymorph.training.modules.sensoria import sensorium_spec
 
 
 def build(*overlays, size=32):
@@ -62,3 +69,43 @@ def test_translate_takes_plain_pictures(sensorium_run, dataset):
     assert not torch.allclose(*(model.translate(content, to="bottle", seed=s) for s in (0, 1)))
     with pytest.raises(polymorph.PolymorphError, match="one for each of the 2"):
         model.translate(content, style=references[[0, 1, 0]], to="bottle")
+
+
+@pytest.mark.parametrize(("size", "margins"), [(48, (0, 0)), (128, (0, 0)), (64, (32, 0))])
+def test_any_size_and_aspect_gives_the_same_picture_larger(size, margins):
+    model, shoes = polymorph.load("footwear-sensorium"), polymorph.load("footwear").sample(range(8))
+    own = silhouette(model.translate(shoes.images["sneaker"], to="boot"))
+    Path("in").mkdir()
+    for i, shoe in enumerate(F.pad(shoes.images["sneaker"], margins, value=-1)):
+        to_picture(shoe).save(f"in/{i}.png")
+    said = cli("translate", "footwear-sensorium", "in", "out", "--to", "boot", "--size", size)
+    assert f"enlarged to {size} px" in said
+    results = torch.stack(
+        [from_bytes(to_pixels(Image.open(f"out/boot/{i}.png"))) for i in range(8)]
+    )
+    assert results.shape[2:] == (size, size * (32 + sum(margins)) // 32)
+    assert iou(silhouette(F.adaptive_avg_pool2d(results[..., -size:], 32)), own) >= 0.85
+    large = F.interpolate(shoes.images["sneaker"], size)
+    assert (
+        iou(silhouette(F.adaptive_avg_pool2d(model.translate(large, to="boot"), 32)), own) >= 0.85
+    )
+
+
+def test_a_model_of_padded_pictures_draws_a_wide_one_as_it_learnt():
+    model = build()
+    model.crop, wide = "pad", torch.rand(1, 3, 16, 32)
+    padded = F.pad(wide, (0, 0, 8, 8), value=1)
+    assert torch.equal(model.translate(wide, to="b"), model.translate(padded, to="b")[:, :, 8:24])
+
+
+def test_strength_runs_from_the_pictures_own_style_to_the_references():
+    model, shoes = polymorph.load("footwear-sensorium"), polymorph.load("footwear").sample(range(4))
+    boots, sandals = from_bytes(to_bytes(shoes.images["boot"])), shoes.images["sandal"]
+    own, theirs = model.encode_style(boots, "boot"), model.encode_style(sandals, "sandal")
+    for strength in (0, 0.3, 1):
+        found = model.translate(boots, sandals, to="sandal", strength=strength, source="boot")
+        expected = model.translate(boots, own.lerp(theirs, strength), to="sandal")
+        torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
+    assert model.recognise(boots, model.condition(boots)).count("boot") >= 3
+    with pytest.raises(polymorph.PolymorphError, match="from 0 to 1"):
+        model.translate(boots, to="sandal", strength=float("nan"))

@@ -25,20 +25,20 @@ FITTED_ON = 256  # Pictures, over all domains.
 
 
 class Layout(Extractor):
-    """DINOv2's patches along a few directions. `dial` is `PLANES:GRID`.
+    """DINOv2's patches along a few directions. `dial` is `PLANESxGRID`.
 
     Its `directions` are a model's or a dataset's, or else `fit` finds them.
     """
 
     def __init__(self, dial: str | None, device: str = "auto", directions: Directions = ()) -> None:
-        numbers = re.fullmatch(r"(\d{1,3})(?::(\d{1,3}))?", dial or str(PLANES))
+        numbers = re.fullmatch(r"(\d{1,3})(?:x(\d{1,3}))?", dial or str(PLANES))
         planes, self.grid = (int(numbers[1]), int(numbers[2] or GRID)) if numbers else (0, 0)
         if not (1 <= planes <= MOST_PLANES and 2 <= self.grid <= LARGEST_GRID):
             raise PolymorphError(
-                f"A layout is given as layout=PLANES:GRID, with 1 to {MOST_PLANES} planes and a "
+                f"A layout is given as layout=PLANESxGRID, with 1 to {MOST_PLANES} planes and a "
                 f"grid of 2 to {LARGEST_GRID}, not as layout={dial}."
             )
-        self.name, self.planes = f"layout={planes}:{self.grid}", (Plane("scores"),) * planes
+        self.name, self.planes = f"layout={planes}x{self.grid}", (Plane("scores"),) * planes
         self.directions, self.device = directions, pick_device(device)
         dinov2.load_reader()
 
@@ -81,4 +81,4 @@ class Layout(Extractor):
         """`(rows, columns, 384)`, less what the whole picture shares, which is its style."""
         image = from_bytes(to_pixels(picture))[None].to(self.device)
         patches = dinov2.patches(image, self.grid)[0].cpu()
-        return (patches - patches.mean(dim=0)).unflatten(0, dinov2.cells(image, self.grid))
+        return (patches - patches.mean(dim=0)).view(*dinov2.cells(image, self.grid), -1)

@@ -75,6 +75,13 @@ def resized(stored: Tensor, planes: Sequence[Plane], size: Sequence[int]) -> Ten
     return torch.cat(results, dim=1)
 
 
+def extents(stored: Tensor, planes: Sequence[Plane], axis: int) -> Tensor:
+    """Along `axis`, where `(B, 2)` all that the planes hold starts and stops. Scores fill them."""
+    sparse = [plane.kind != "scores" and not plane.signed for plane in planes]
+    held = stored[:, sparse].any(dim=1).any(dim=4 - axis).byte()
+    return torch.stack([held.argmax(dim=1), held.shape[1] - held.flip(1).argmax(dim=1)], dim=1)
+
+
 def agreement(stored: Tensor, others: Tensor, planes: Sequence[Plane], resolution: int) -> Tensor:
     """Soft IoU `(B,)` of two conditionings, averaged over planes. Class 0 is no content."""
     if len(stored) > 1:  # One at a time: a hundred one-hot pictures would take gigabytes.
@@ -94,19 +101,30 @@ def agreement(stored: Tensor, others: Tensor, planes: Sequence[Plane], resolutio
 
 def to_colours(stored: Tensor, planes: Sequence[Plane], resolution: int) -> Tensor:
     """Images `(B, 3, H, W)` that show the conditioning, with a colour for each channel."""
-    x = expand(stored, planes, resolution)
-    hue = torch.arange(x.shape[1], device=x.device)[:, None] * 0.618
-    colours = 0.55 + 0.45 * torch.cos(2 * torch.pi * (hue + torch.arange(3, device=x.device) / 3))
-    each = [plane.kind for plane in planes for _ in range(expanded_channels([plane]))]
-    first = 0
-    for plane in planes:
-        if plane.kind == "labels":
-            colours[first] = 0
-        first += expanded_channels([plane])
-    if x.shape[1] == 1:
-        colours[:] = 1
-    scores = torch.tensor([kind == "scores" for kind in each], device=x.device)
-    ground = 0.35 * scores.any()  # Scores go both ways from grey.
+    x, colours = expand(stored, planes, resolution), _colours(planes).to(stored.device)
+    kinds = [plane.kind for plane in planes for _ in range(expanded_channels([plane]))]
+    scores = torch.tensor([kind == "scores" for kind in kinds], device=x.device)
+    ground = 0.4 * scores.any()  # Scores go both ways from grey.
     colours = torch.where(scores[:, None], 0.3 * (colours - 0.55), colours)
     x = torch.where(scores[:, None, None], x, x.abs())
     return (ground + torch.einsum("bchw,cr->brhw", x, colours)).clamp(0, 1) * 2 - 1
+
+
+def legend(specs: Sequence[ConditioningSpec]) -> dict[str, list[str]]:
+    """For each kind of conditioning, the colours that `to_colours` gives it, as `#rrggbb`."""
+    counts = [expanded_channels(spec.planes) for spec in specs]
+    parts = (_colours(planes_of(specs)) * 255).round().byte().split(counts)
+    return {
+        spec.name: ["#" + bytes(colour).hex() for colour in part.tolist() if any(colour)]
+        for spec, part in zip(specs, parts, strict=True)
+    }
+
+
+def _colours(planes: Sequence[Plane]) -> Tensor:
+    """One `(channels, 3)` for each channel of `expand`. A class 0 is black."""
+    hue = torch.arange(expanded_channels(planes))[:, None] * 0.618
+    colours = 0.55 + 0.45 * torch.cos(2 * torch.pi * (hue + torch.arange(3) / 3))
+    for i, plane in enumerate(planes):
+        if plane.kind == "labels":
+            colours[expanded_channels(planes[:i])] = 0
+    return torch.ones(1, 3) if len(colours) == 1 else colours

@@ -166,7 +166,7 @@ class Sensorium(DomainModel):
         styles = style.to(self.device).expand(len(content), -1)
         images = content if strength == 1 else self._scaled(content)
         parts = zip(*(x.split(self.batch_size) for x in (images, planes, styles)), strict=True)
-        drawn = torch.cat([self.restyle(*part, to, strength, source) for part in parts])
+        drawn = torch.cat([self.restyle(x, p, s, to, strength, source) for x, p, s in parts])
         return self._unframed(drawn, *content.shape[2:])
 
     def restyle(
@@ -174,7 +174,7 @@ class Sensorium(DomainModel):
         images: Tensor,
         planes: Tensor,
         styles: Tensor,
-        to: str,
+        to: str | None,
         strength: float = 1,
         source: str | None = None,
     ) -> Tensor:
@@ -185,14 +185,14 @@ class Sensorium(DomainModel):
         if not 0 <= strength <= 1:
             raise PolymorphError(f"The strength must be from 0 to 1, not {strength:g}.")
         if strength == 1:
-            return self.forward(planes, styles, to)
+            return self._draw(planes, styles, to)
         sources = [source] * len(images) if source else self.recognise(images, planes)
         results = []
         for i, own in enumerate(sources):
             style = self.encode_style(images[i, None], own).lerp(styles[i, None], strength)
-            result = self(planes[i, None], style, to)
+            result = self._draw(planes[i, None], style, to)
             if self.generator_for(own) is not self.generator_for(to):
-                result = self(planes[i, None], style, own).lerp(result, strength)
+                result = self._draw(planes[i, None], style, own).lerp(result, strength)
             results.append(result)
         return torch.cat(results)
 
@@ -201,6 +201,25 @@ class Sensorium(DomainModel):
         redrawn = torch.stack([self(planes, self.encode_style(images, d), d) for d in self.domains])
         gaps = (redrawn - images.to(self.device)).abs().mean(dim=(2, 3, 4))
         return [self.domains[i] for i in gaps.argmin(dim=0).tolist()]
+
+    def _draw(self, planes: Tensor, styles: Tensor, to: str | None) -> Tensor:
+        """A model of centred subjects has seen no wide picture, and distorts what is in one.
+
+        So the square around the subject is drawn again on its own, and fades into the rest.
+        """
+        whole, side = self.forward(planes, styles, to), self.resolution
+        axis = 2 if planes.shape[2] > side else 3
+        if self.crop == "none" or (spare := planes.shape[axis] - side) == 0:
+            return whole
+        places = torch.arange(side, device=self.device) + 0.5
+        for i, (low, high) in enumerate(maps.extents(planes, self.planes, axis).tolist()):
+            central = high - side <= spare // 2 <= low
+            start = spare // 2 if central else min(max(0, (low + high - side) // 2), spare)
+            square = self(planes[i, None].narrow(axis, start, side), styles[i, None], to)
+            inside = (places + side * (start == 0)).minimum(side - places + side * (start == spare))
+            weight = (inside * 16 / side).clamp(max=1).view(-1, *[1] * (3 - axis))
+            whole[i, None].narrow(axis, start, side).lerp_(square, weight)
+        return whole
 
     def _frames(self, images: Tensor) -> list[Image.Image]:
         self._check(images, "content")
