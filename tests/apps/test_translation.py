@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import torch
 from helpers import cli, noise_picture, pixels, refused, tiny, write_noise
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import polymorph
 from polymorph.apps import inversion, translation
+from polymorph.apps.backgrounds import background_of
 from polymorph.apps.folders import result_names
 from polymorph.apps.latents import load_latents
 from polymorph.images.sheets import to_picture
@@ -207,3 +208,37 @@ def test_a_result_is_pasted_where_it_was_cut(model):
     pasted = pixels("pasted/boot/0.png")
     assert (pasted[:, :48] == pixels("wide/0.png")[:, :48]).all()
     assert (pasted[:, 54:74, 0] == pixels("plain/boot/0.png")[:, 6:26]).all()
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize("model", ["footwear", "footwear-sensorium"])
+def test_transparency_lies_on_the_models_own_background(model):
+    shoe = to_picture(polymorph.load("footwear").sample([1]).images["boot"][0])
+    shoe = shoe.point(lambda value: value * (value > 8))
+    Path("in").mkdir()
+    shoe.save("in/plain.png")
+    Image.merge("LA", (shoe, shoe.point(lambda value: 255 * (value > 0)))).save("in/clear.png")
+    assert "poorly" not in cli("translate", model, "in", "out", "--to", "sandal")
+    assert abs(pixels("out/sandal/clear.png") - pixels("out/sandal/plain.png")).mean() < 2
+
+
+def test_a_model_without_a_plain_background_has_white(gan):
+    assert background_of(gan) == (255, 255, 255)
+
+
+@pytest.mark.hub
+def test_a_box_chooses_the_crop_and_a_poor_reconstruction_is_explained():
+    shoe = to_picture(polymorph.load("footwear").sample([1]).images["boot"][0])
+    wide = Image.new("L", (80, 40), 255)
+    wide.paste(shoe, (45, 3))
+    wide.save("wide.png"), shoe.save("shoe.png")
+    assert "plain black background" in cli("project", "footwear", "wide.png", "centre")
+    assert "poorly" not in cli("project", "footwear", "wide.png", "out", "--box", "45,3,32")
+    cli("project", "footwear", "shoe.png", "out")
+    assert (pixels("out/reconstructions/wide.png") == pixels("out/reconstructions/shoe.png")).all()
+    assert "could be used" in refused("project", "footwear", "wide.png", "no", "--box", "60,0,32")
+    rings = Image.new("L", (32, 32))
+    for radius in (3, 8, 13):
+        ImageDraw.Draw(rings).circle((16, 16), radius, outline=255, width=2)
+    rings.save("rings.png")
+    assert "of no kind that it knows" in cli("project", "footwear", "rings.png", "rings")

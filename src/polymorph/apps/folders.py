@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import groupby, islice
 from pathlib import Path, PurePosixPath
 
@@ -11,7 +12,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from polymorph.apps.backgrounds import background_of
 from polymorph.apps.outputs import Output
+from polymorph.conditioning.conditioner import Conditioner
 from polymorph.conditioning.landmarkers import MOST_PEOPLE
 from polymorph.data.convert import Converted, Converter
 from polymorph.data.parallel import in_parallel
@@ -20,7 +23,13 @@ from polymorph.data.survey import survey
 from polymorph.errors import PolymorphError
 from polymorph.images import framing
 from polymorph.images.framing import Points
-from polymorph.images.pictures import Crop, UnreadablePictureError, read_picture, with_channels
+from polymorph.images.pictures import (
+    Cut,
+    UnreadablePictureError,
+    naming,
+    read_picture,
+    with_channels,
+)
 from polymorph.images.reading import Legend, Reading
 from polymorph.images.sheets import from_bytes, to_picture, to_pixels
 from polymorph.models.base import DomainModel
@@ -45,6 +54,14 @@ class Inputs:
         return Inputs(list(names), images, planes, [result.corners for result in results])
 
 
+def converter_for(
+    model: DomainModel, crop: Cut, conditioner: Conditioner | None = None, faces_only: bool = True
+) -> Converter:
+    """At the model's size, and on its own background."""
+    background = cache(partial(background_of, model))
+    return Converter(model.resolution, crop, conditioner, faces_only, background)
+
+
 def result_names(names: Sequence[str]) -> list[str]:
     """Paths without their extension, except where two would then clash on some file system."""
     stems = [name.removesuffix(PurePosixPath(name).suffix) for name in names]
@@ -62,7 +79,7 @@ class PictureFolder:
         self.sources = self.collection.sources
         if not self.sources:
             raise PolymorphError(f"There are no pictures in {place}.")
-        self._origins: dict[str, tuple[str, Source, Reading]] = {}  # By the name of a result.
+        self._origins: dict[str, tuple[str, Callable[[], Image.Image]]] = {}  # By a result's name.
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -71,7 +88,7 @@ class PictureFolder:
     def files(self) -> set[str]:
         return {e.file for s in self.sources for e in (s.picture, *(s.maps or {}).values())}
 
-    def results(self, domains: Sequence[str], crop: Crop) -> Iterator[str]:
+    def results(self, domains: Sequence[str], crop: Cut) -> Iterator[str]:
         """The files that its results can take."""
         names = result_names([source.picture.name for source in self.sources])
         faces = range(1, MOST_PEOPLE + 1) if crop == "face" else ()
@@ -83,8 +100,17 @@ class PictureFolder:
 
         A reference may well be a cat, or a close-up, so none is skipped for lack of a face.
         """
-        converter = Converter(model.resolution, model.square_crop, faces_only=False)
+        converter = converter_for(model, model.square_crop, faces_only=False)
         return self.batches(converter, model, min(16, model.batch_size), most)
+
+    def only(self, converter: Converter, model: DomainModel) -> Inputs:
+        """Its one picture, or that picture's faces. One that cannot be used is an error."""
+        (source,), reading = self.sources, survey(self.collection, (), _reading_of(model))
+        with naming(source.picture.name):
+            results = converter.read(source, reading)
+        (name,) = result_names([source.picture.name])
+        faces = [f"{name}-face{number}" for number, _ in enumerate(results, start=1)]
+        return Inputs.stack(faces if len(faces) > 1 else [name], results, model.channels)
 
     def batches(
         self, converter: Converter, model: DomainModel, size: int, most: int | None = None
@@ -109,6 +135,9 @@ class PictureFolder:
             except UnreadablePictureError as error:
                 return error
 
+        def photograph(source: Source) -> Image.Image:
+            return read_picture(source.picture.read(), reading.pictures, converter.background)
+
         names = result_names([source.picture.name for source in sources])
         outcomes = track(in_parallel(work, sources), "Pictures", len(sources))
         taken: set[str] = set()
@@ -123,7 +152,7 @@ class PictureFolder:
                 taken.add(unique.casefold())
                 if converter.conditioner and (empty := converter.conditioner.empty(result.planes)):
                     log.warning(f"{source.picture.name}: nothing was found by {', '.join(empty)}.")
-                self._origins[unique] = (name, source, reading)
+                self._origins[unique] = name, partial(photograph, source)
                 yield unique, result
 
     def writer(
@@ -139,10 +168,10 @@ class PictureFolder:
             for name, corners, image in zip(inputs.names, inputs.corners, results, strict=True):
                 stem, picture = name, to_picture(image)
                 if paste:
-                    stem, source, reading = self._origins[name]
+                    stem, photograph = self._origins[name]
                     begun, photo = last.get(folder, ("", picture))
                     if begun != stem:
-                        photo = read_picture(source.picture.read(), reading.pictures)
+                        photo = photograph()
                     last[folder] = stem, (picture := framing.paste(photo, picture, corners))
                 elif sized:
                     picture = sized(picture, corners)

@@ -8,15 +8,18 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from polymorph.apps.backgrounds import some_samples
 from polymorph.errors import PolymorphError
 from polymorph.models.generator import Generator
 from polymorph.nets.backbones.vgg import LPIPS
+from polymorph.ops.silhouette import THRESHOLD, common_background
 from polymorph.runtime import limits
 from polymorph.runtime.progress import track
 
 STEPS, RATE = 250, 0.1
 POLISHING_STEPS = 3  # The first few after an encoder gain the most.
 SCOUTING_STEPS = 40  # Enough to tell in which domain a picture is at home.
+POOR = 0.7  # A reconstruction's error, over that of samples which have nothing to do with it.
 
 Space = Literal["w", "w+"]
 
@@ -89,6 +92,26 @@ def reconstruct(gan: Generator, images: Tensor, ws: Tensor, domains: Sequence[st
         chosen = [i for i, each in enumerate(domains) if each == name]
         drawn[chosen] = gan.render(ws[chosen], name).clamp(-1, 1)
     return Inversion(ws, list(domains), drawn, lpips(gan.device)(drawn, images))
+
+
+@torch.no_grad()
+def doubt(gan: Generator, image: Tensor, error: float) -> str | None:
+    """In words, that an image `(C, H, W)` with this error was redrawn poorly, and why."""
+    samples, image = some_samples(gan), image[None].to(gan.device)
+    poorly = "The model redraws this picture poorly, so its results have little to do with it."
+    ours, theirs = common_background(samples), common_background(image)
+    if ours is not None and (theirs is None or (ours - theirs).abs().max() > 2 * THRESHOLD):
+        shade = "black" if ours.max() < -0.8 else "white" if ours.min() > 0.8 else "coloured"
+        return (
+            f"{poorly} It knows only things on a plain {shade} background. "
+            "Cut the subject out, and save it with transparency."
+        )
+    if error > POOR * lpips(gan.device)(image, samples).median():
+        return (
+            f"{poorly} The subject may be of no kind that it knows ({', '.join(gan.domains)}), "
+            "or be framed otherwise than in its samples."
+        )
+    return None
 
 
 def _home_domains(gan: Generator, images: Tensor, encoder: bool) -> list[str]:

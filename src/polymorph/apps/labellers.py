@@ -124,7 +124,7 @@ def from_labelled(
                 mask = read_mask(mask_entry.read(), reading.masks)
             check_size(mask_entry.name, mask.size, picture.size, "its picture")
             picture = pictures.resize(pictures.square(picture, crop), gan.resolution)
-            mask = pictures.square(mask, crop, fill=0).resize(size, Image.Resampling.NEAREST)
+            mask = pictures.square(mask, crop, None).resize(size, Image.Resampling.NEAREST)
             images.append(to_pixels(pictures.with_channels(picture, gan.channels)))
             masks.append(to_pixels(mask)[0])
     network = train_segmenter(torch.stack(images), torch.stack(masks), steps, seed, gan.device)
@@ -152,7 +152,8 @@ def from_painted(
     limits.check("Painted samples", sum(map(len, painted.values())), limits.MARKED_SAMPLES)
     for name, mask in (each for by_seed in painted.values() for each in by_seed.items()):
         check_size(f"of seed {name}", tuple(mask.shape[::-1]), size, "a sample")
-    every = _binary_as_ids(torch.stack([m for each in painted.values() for m in each.values()]))
+    every = torch.stack([m for each in painted.values() for m in each.values()])
+    every = every if classes else _binary_as_ids(every)
     own, *others = every.long().to(gan.device).split([len(each) for each in painted.values()])
     _class_count(own)
     count = _class_count(every)
@@ -208,7 +209,7 @@ def _ids(labels: Tensor) -> set[int]:
 
 
 def _binary_as_ids(labels: Tensor) -> Tensor:
-    """Masks of black and white alone mean a background and one part."""
+    """Masks of black and white alone mean a background and one part, if none are named."""
     return labels // 255 if _ids(labels) == {0, 255} else labels
 
 
@@ -216,6 +217,6 @@ def _class_count(labels: Tensor) -> int:
     ids = _ids(labels) - {UNLABELLED}
     if len(ids) < 2:
         raise PolymorphError(
-            "The masks must show at least two classes, such as background and a part."
+            "The masks must show at least two classes. Paint the background and a part."
         )
     return max(ids) + 1

@@ -9,13 +9,12 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from polymorph.apps.folders import Inputs, translating
+from polymorph.apps.folders import Inputs, converter_for, translating
 from polymorph.conditioning import maps
-from polymorph.data.convert import Converter
 from polymorph.errors import PolymorphError
 from polymorph.images import pictures, sheets
 from polymorph.images.framing import Points
-from polymorph.images.pictures import Crop
+from polymorph.images.pictures import Cut
 from polymorph.models.sensorium import Sensorium
 from polymorph.runtime import limits
 from polymorph.runtime.progress import log
@@ -31,12 +30,12 @@ class Framer:
     results keep their pictures' aspect, with the shorter side at `size`.
     """
 
-    def __init__(self, model: Sensorium, size: int | None = None, crop: Crop | None = None) -> None:
+    def __init__(self, model: Sensorium, size: int | None = None, crop: Cut | None = None) -> None:
         self.size, self.whole = size or model.resolution, crop is None and model.crop != "face"
         if not 1 <= self.size <= MAX_SIZE:
             raise PolymorphError(f"Results have sizes from 1 to {MAX_SIZE} px, not {size}.")
         crop = crop or (model.framing if self.whole else "face")
-        self.converter = Converter(model.resolution, crop, model.conditioner)
+        self.converter = converter_for(model, crop, model.conditioner)
         if self.size != model.resolution:
             how = "enlarged" if self.size > model.resolution else "reduced"
             log.info(
@@ -69,8 +68,8 @@ def style_grid(
     model: Sensorium,
     contents: Sequence[Inputs],
     styles: Tensor,
-    references: Sequence[Tensor | None],
-    to: str,
+    references: Sequence[Tensor | None] = (),
+    to: str | None = None,
     strength: float = 1,
     source: str | None = None,
 ) -> Image.Image:
@@ -103,7 +102,7 @@ def restyle_folder(
     seed: int = 0,
     blend_steps: int | None = None,
     size: int | None = None,
-    crop: Crop | None = None,
+    crop: Cut | None = None,
     paste: bool = False,
     strength: float = 1,
     source: str | None = None,

@@ -12,15 +12,15 @@ from PIL import Image
 from torch import Tensor
 
 from polymorph.apps import latents
-from polymorph.apps.folders import translating
-from polymorph.apps.inversion import Space, invert, reconstruct
+from polymorph.apps.folders import converter_for, translating
+from polymorph.apps.inversion import Space, doubt, invert, reconstruct
 from polymorph.apps.outputs import Output
 from polymorph.apps.tables import Table, inert
-from polymorph.data.convert import Converter
 from polymorph.errors import PolymorphError
 from polymorph.images import sheets
-from polymorph.images.pictures import Crop
+from polymorph.images.pictures import Cut
 from polymorph.models.generator import Generator
+from polymorph.runtime.progress import log
 
 SHEET, ERRORS, RECONSTRUCTIONS = "sheet.png", "errors.csv", "reconstructions"
 SHEET_COLUMNS = 12
@@ -55,7 +55,7 @@ def translate_folder(
     steps: int | None = None,
     space: Space = "w",
     encoder: bool = True,
-    crop: Crop | None = None,
+    crop: Cut | None = None,
     reuse: str | Path | None = None,
     paste: bool = False,
 ) -> list[Translated]:
@@ -96,7 +96,7 @@ def translate_folder(
             return gan.render(ws, domain)
 
         try:
-            converter = Converter(gan.resolution, crop)
+            converter = converter_for(gan, crop)
             for inputs in contents.batches(converter, gan, min(16, gan.batch_size)):
                 images = inputs.images.to(gan.device)
                 hashes = list(map(latents.pixel_hash, inputs.images))
@@ -120,6 +120,9 @@ def translate_folder(
         finally:
             index.save()  # Inverting is the slow part, so an interruption keeps what there is.
     output.sheet(SHEET, sheet.picture())
+    worst, (image, *_) = max(sheet.columns, key=lambda column: column[0].error)
+    if note := doubt(gan, image, worst.error):
+        log.warning(f"{worst.name}: {note}")
     return index.results
 
 

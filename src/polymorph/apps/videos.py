@@ -14,7 +14,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from polymorph.apps.folders import Inputs, PictureFolder
+from polymorph.apps.folders import Inputs, PictureFolder, converter_for
 from polymorph.apps.inversion import Inversion, Space, invert
 from polymorph.apps.outputs import Output
 from polymorph.apps.restyling import Framer
@@ -24,7 +24,7 @@ from polymorph.data.convert import Converter
 from polymorph.errors import PolymorphError
 from polymorph.images import framing, sheets, video
 from polymorph.images.marks import UNSEALED, Mark, seal
-from polymorph.images.pictures import Crop
+from polymorph.images.pictures import Cut, naming
 from polymorph.models.generator import Generator
 from polymorph.models.sensorium import Sensorium
 from polymorph.nets.backbones.features import thumbnails
@@ -55,7 +55,7 @@ def translate_video(
     *,
     source: str | None = None,
     style: str | Path | int | None = None,
-    crop: Crop | None = None,
+    crop: Cut | None = None,
     paste: bool = False,
     size: int | None = None,
     strength: float = 1,
@@ -75,9 +75,7 @@ def translate_video(
     film, output = video.Video(src), Output("translate", inputs=[Path(src).expanduser()])
     output.claim([out])
     framer = Framer(model, size, crop) if isinstance(model, Sensorium) else None
-    converter = (
-        framer.converter if framer else Converter(model.resolution, crop or model.square_crop)
-    )
+    converter = framer.converter if framer else converter_for(model, crop or model.square_crop)
     if converter.own_maps:
         raise PolymorphError("This model needs your own maps, which a video's frames do not have.")
     reference = None
@@ -131,7 +129,8 @@ def translate_video(
 
 def _cut(film: video.Video, converter: Converter, channels: int) -> Iterator[_Shot]:
     for shot in _smoothed(_followed(film, converter), "corners", film, _corner_gap):
-        converted = converter.cut(shot.frame.picture, shot.corners)
+        with naming(film.path.name):
+            converted = converter.cut(shot.frame.picture, shot.corners)
         yield replace(shot, inputs=Inputs.stack([""], [converted], channels))
 
 

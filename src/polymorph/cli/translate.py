@@ -11,6 +11,7 @@ from polymorph.errors import PolymorphError
 
 if TYPE_CHECKING:
     from polymorph.apps.translation import Translated
+    from polymorph.images.pictures import Box
 
 
 def run_translate(argv: Sequence[str]) -> None:
@@ -108,6 +109,15 @@ def _add_reading(parser: Parser) -> None:
     add("--from", dest="source", metavar="DOMAIN", help="default: found for each picture")
     add("--align", choices=("face",), help="crop faces as FFHQ does (default: as the model's data)")
     add("--crop", choices=("centre", "pad"), help="how pictures are made square")
+    add("--box", type=_box, metavar="LEFT,TOP,SIDE", help="cut out this square instead, in pixels")
+
+
+def _box(text: str) -> "Box":
+    from polymorph.images.pictures import Box
+
+    if len(numbers := text.split(",")) != len(Box._fields):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like 40,0,480")
+    return Box(*map(count, numbers))
 
 
 def _add_inversion(group: Any) -> list[argparse.Action]:
@@ -124,7 +134,7 @@ def _add_inversion(group: Any) -> list[argparse.Action]:
 def _inversion(args: argparse.Namespace) -> dict[str, Any]:
     return {
         "source": args.source,
-        "crop": args.align or args.crop,
+        "crop": args.box or args.align or args.crop,
         "steps": args.steps,
         "space": args.space or "w",
         "encoder": not args.no_encoder,

@@ -11,7 +11,7 @@ from polymorph.data.masks import read_mask
 from polymorph.data.sources import Source
 from polymorph.images import pictures
 from polymorph.images.framing import Points, corners_of, cut_out
-from polymorph.images.pictures import Crop, UnreadablePictureError
+from polymorph.images.pictures import WHITE, Background, Cut, UnreadablePictureError
 from polymorph.images.reading import Reading
 
 
@@ -29,8 +29,14 @@ class Converter:
     """Crops, resizes and extracts conditioning, in the one way that a dataset or model records."""
 
     def __init__(
-        self, size: int, crop: Crop, conditioner: Conditioner | None = None, faces_only: bool = True
+        self,
+        size: int,
+        crop: Cut,
+        conditioner: Conditioner | None = None,
+        faces_only: bool = True,
+        background: Background = lambda: WHITE,
     ) -> None:
+        self.background = background
         self.size, self.crop, self.conditioner = size, crop, conditioner
         self.own_maps = conditioner.own_maps if conditioner else []
         self.faces_only = faces_only  # Else a picture without a face gives its centre.
@@ -38,7 +44,7 @@ class Converter:
 
     def read(self, source: Source, reading: Reading) -> list[Converted]:
         """One result, or one for each face."""
-        picture = pictures.read_picture(source.picture.read(), reading.pictures)
+        picture = pictures.read_picture(source.picture.read(), reading.pictures, self.background)
         own = {}
         for name in self.own_maps:
             if not source.maps or name not in source.maps:
@@ -60,7 +66,7 @@ class Converter:
                     f"it is {picture.width}×{picture.height}, "
                     f"but its file in {name}/ is {own_map.width}×{own_map.height}"
                 )
-        own = {name: pictures.square(own_map, self.crop, fill=0) for name, own_map in own.items()}
+        own = {name: pictures.square(own_map, self.crop, None) for name, own_map in own.items()}
         if places := self.places(picture):
             return [self.cut(picture, corners, own) for corners in places]
         if self.faces_only:
@@ -74,7 +80,10 @@ class Converter:
         self, picture: Image.Image, corners: Points, own: Mapping[str, Image.Image] | None = None
     ) -> Converted:
         """At one of `places`."""
-        frame = cut_out(picture, corners) if self._aligner else pictures.square(picture, self.crop)
+        if self._aligner:
+            frame = cut_out(picture, corners)
+        else:
+            frame = pictures.square(picture, self.crop, self.background)
         resized = pictures.resize(frame, self.size)
         planes = self.conditioner(frame, resized.size, own or {}) if self.conditioner else []
         return Converted(resized, planes, min(frame.size) < self.size, corners)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFilter, ImageStat
 
-from polymorph.images.pictures import Crop
+from polymorph.images.pictures import Box, Cut
 
 LARGEST = 2048
 FEATHER = 0.12  # Of a pasted picture's side.
@@ -15,11 +15,15 @@ FEATHER = 0.12  # Of a pasted picture's side.
 Points = NDArray[np.float64]
 
 
-def corners_of(size: tuple[int, int], crop: Crop) -> Points:
+def corners_of(size: tuple[int, int], crop: Cut) -> Points:
     """Of what `pictures.square` gives."""
     photo = np.array(size)
-    sides = {"centre": photo.min(), "pad": photo.max()}.get(crop, photo) * np.ones(2)
-    corners: Points = np.trunc((photo - sides) / 2) + sides * [[0, 0], [0, 1], [1, 1], [1, 0]]
+    if isinstance(crop, Box):
+        start, sides = np.array(crop[:2]), crop.side * np.ones(2)
+    else:
+        sides = {"centre": photo.min(), "pad": photo.max()}.get(crop, photo) * np.ones(2)
+        start = np.trunc((photo - sides) / 2)
+    corners: Points = start + sides * [[0, 0], [0, 1], [1, 1], [1, 0]]
     return corners
 
 

@@ -2,10 +2,10 @@
 
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pillow_heif
@@ -13,13 +13,26 @@ from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from polymorph.errors import PolymorphError
 from polymorph.images.levels import DeepPicture, may_be_deep, read_colour_png, read_tiff
-from polymorph.images.reading import Levels
+from polymorph.images.reading import Colour, Levels
 
 MAX_PIXELS = 160_000_000
 MAX_ASPECT = 8  # Of a picture that keeps its aspect.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "HEIF")
 
 Crop = Literal["centre", "pad", "face", "none"]
+WHITE = (255, 255, 255)
+
+
+class Box(NamedTuple):
+    """A square that the user chose, in an upright picture's pixels."""
+
+    left: int
+    top: int
+    side: int
+
+
+Cut = Crop | Box
+Background = Callable[[], Colour]  # Called only if it would show, since finding it takes time.
 
 pillow_heif.register_heif_opener()
 Image.init()
@@ -81,8 +94,10 @@ def read_deep(content: bytes) -> DeepPicture | None:
     return DeepPicture(values, info, None if hidden is None else values != hidden)
 
 
-def read_picture(file: Path | bytes, levels: Levels | None = None) -> Image.Image:
-    """A picture as a viewer shows it: 8-bit sRGB or grey, upright, with transparency on white.
+def read_picture(
+    file: Path | bytes, levels: Levels | None = None, background: Background = lambda: WHITE
+) -> Image.Image:
+    """A picture as a viewer shows it: 8-bit sRGB or grey, upright, and opaque on `background`.
 
     Deeper pixels are scaled by `levels`, or else as this picture's own values suggest.
     """
@@ -100,10 +115,16 @@ def read_picture(file: Path | bytes, levels: Levels | None = None) -> Image.Imag
     if profile:
         picture = _to_srgb(picture, profile)
     picture = picture.convert(mode)
-    if alpha is not None:
-        picture = Image.composite(picture, Image.new(mode, picture.size, "white"), alpha)
+    if alpha is not None and alpha.getextrema()[0] != 255:
+        ground = _plain(mode, picture.size, background())
+        picture = Image.composite(picture.convert(ground.mode), ground, alpha)
     picture.info.clear()  # Nothing that we write may carry a photo's metadata.
     return picture
+
+
+def _plain(mode: str, size: tuple[int, int], colour: Colour) -> Image.Image:
+    """In `mode`, unless that is grey and the colour is not."""
+    return Image.new("RGB", size, colour).convert(mode if len(set(colour)) == 1 else "RGB")
 
 
 def _to_srgb(picture: Image.Image, profile: bytes) -> Image.Image:
@@ -114,18 +135,32 @@ def _to_srgb(picture: Image.Image, profile: bytes) -> Image.Image:
         return picture  # Viewers, too, ignore a profile that is broken or for another mode.
 
 
-def square(picture: Image.Image, crop: Crop, fill: int | str = "white") -> Image.Image:
-    """Cut out the central square, or pad to one. Other crops leave the picture as it is."""
+def square(
+    picture: Image.Image, crop: Cut, background: Background | None = lambda: WHITE
+) -> Image.Image:
+    """Cut out a square, or pad to one. Other crops leave the picture as it is.
+
+    Without a `background` the picture is a map, which is padded with zeros and never blended.
+    """
     width, height = picture.size
     if crop == "centre":
         side = min(width, height)
-        left, top = (width - side) // 2, (height - side) // 2
+        crop = Box((width - side) // 2, (height - side) // 2, side)
+    if isinstance(crop, Box):
+        left, top, side = crop
+        if min(left, top) < 0 or not 0 < side <= min(width - left, height - top):
+            raise UnreadablePictureError(f"it is {width}×{height}, and the box reaches beyond it")
         return picture.crop((left, top, left + side, top + side))
-    if crop == "pad":
+    if crop == "pad" and (width != height or width > 4096):
         side = min(max(width, height), 4096)  # A long thin strip would pad to gigabytes.
         shrunk = picture.copy()
-        shrunk.thumbnail((side, side), Image.Resampling.NEAREST if fill == 0 else _SMOOTH)
-        canvas = Image.new(picture.mode, (side, side), fill)
+        shrunk.thumbnail((side, side), _SMOOTH if background else Image.Resampling.NEAREST)
+        size = (side, side)
+        canvas = (
+            _plain(picture.mode, size, background())
+            if background
+            else Image.new(picture.mode, size)
+        )
         canvas.paste(shrunk, ((side - shrunk.width) // 2, (side - shrunk.height) // 2))
         return canvas
     return picture

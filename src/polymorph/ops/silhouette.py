@@ -34,6 +34,14 @@ def object_colour(images: Tensor) -> Tensor:
     return (images * inside).sum(dim=(2, 3)) / inside.sum(dim=(2, 3)).clamp(min=1)
 
 
+def common_background(images: Tensor) -> Tensor | None:
+    """The one colour `(C,)` that nearly all of all the images' borders have, if there is one."""
+    border = _border(images).transpose(0, 1).flatten(1).cpu()
+    colour = border.median(dim=1).values
+    near = (border - colour[:, None]).abs().amax(dim=0) < THRESHOLD
+    return colour if near.float().mean() > 0.9 else None
+
+
 def has_plain_background(images: Tensor) -> bool:
     border = _border(images)
     deviation = (border - border.median(dim=2, keepdim=True).values).abs().amax(dim=1)
