@@ -37,7 +37,7 @@ def write_contact_sheet(
     subjects: Subjects,
     layers: Sequence[int] | None = None,
     count: int = 8,
-    strength: float = 2.0,
+    strength: float = edits.STRENGTH,
 ) -> Path:
     output = Output("edit", out)
     output.claim(["directions.png"])
@@ -52,7 +52,7 @@ def write_edits(
     out: str | Path,
     subjects: Subjects,
     direction: str,
-    strength: float = 2.0,
+    strength: float = edits.STRENGTH,
     *,
     layers: Sequence[int] | None = None,
     name: str | None = None,
@@ -61,9 +61,11 @@ def write_edits(
     """Apply a `direction`, and return the grid.
 
     It is a number on the sheet, a name in `file`, or a NumPy file. With a `name`, it is also
-    saved in `file`, which is by default in `out`.
+    saved in `file`, which is by default in `out`. If `out` has none, names come from the studio's.
     """
-    output, file = Output("edit", out), file or Path(out) / "directions.json"
+    output, usual = Output("edit", out), Path(out) / edits.USUAL_FILE
+    named_elsewhere = not (name or usual.exists() or arrays.is_array(direction))
+    file = file or (edits.USUAL_FILE if named_elsewhere and edits.USUAL_FILE.exists() else usual)
     if direction.isdecimal():
         gan, named = subjects.open(gan)
         known = {str(i): d for i, d in enumerate(edits.find_directions(gan, layers, gan.w_dim))}

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 from PIL import Image
@@ -13,7 +14,7 @@ from torch.nn import functional as F
 from polymorph.apps import arrays
 from polymorph.apps.outputs import Output
 from polymorph.checkpoints import earlier
-from polymorph.errors import PolymorphError
+from polymorph.errors import PolymorphError, unknown
 from polymorph.images import sheets
 from polymorph.models.generator import Generator
 from polymorph.models.polymorphic import polymorphic
@@ -21,6 +22,8 @@ from polymorph.runtime.randomness import normal, stream
 from polymorph.runtime.versioned import read_versioned
 
 FORMAT = 1
+STRENGTH = 2.0  # Where none is given.
+USUAL_FILE = Path("directions.json")
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,12 @@ class Direction:
         ws = gan.styles(w).clone()
         ws[:, list(self.layers)] += strength * ws.new_tensor(self.vector).view(-1, gan.w_dim)
         return ws
+
+
+def direction_of(change: Tensor) -> Direction:
+    """The one that adds `change` `(num_ws, w_dim)` to the styles at the usual `STRENGTH`."""
+    layers = change.any(dim=1).nonzero()[:, 0]
+    return Direction(tuple((change[layers] / STRENGTH).flatten().tolist()), tuple(layers.tolist()))
 
 
 def _layers(gan: Generator, layers: Sequence[int] | None) -> tuple[int, ...]:
@@ -83,7 +92,7 @@ def find_directions(
 
 @torch.no_grad()
 def contact_sheet(
-    gan: Generator, directions: Sequence[Direction], w: Tensor, strength: float = 2.0
+    gan: Generator, directions: Sequence[Direction], w: Tensor, strength: float = STRENGTH
 ) -> Image.Image:
     """A row for each direction: the scene `w` `(1, w_dim)` at three strengths, in each domain."""
     amounts = (-strength, 0, strength)
@@ -139,8 +148,7 @@ def saved_against(gan: Generator, path: str | Path, name: str) -> Generator:
 def save_direction(gan: Generator, path: str | Path, name: str, direction: Direction) -> None:
     """Add a direction to the file. A name that is taken by another direction is refused."""
     saved, space = _read(gan, Path(path)), earlier.latent_space(gan)
-    if not name.strip() or name.isdigit():
-        raise PolymorphError(f"{name!r} cannot name a direction. Use a word.")
+    _check_name(name)
     if known := saved.directions.get(name):
         old, new = torch.tensor(known.vector), torch.tensor(direction.vector)
         same = old.shape == new.shape and torch.allclose(old, new, atol=1e-4)
@@ -151,4 +159,29 @@ def save_direction(gan: Generator, path: str | Path, name: str, direction: Direc
     if space != saved.latent_space:
         saved.later_spaces[name] = space
     earlier.keep(gan)
+    _write(path, saved)
+
+
+def rename_direction(gan: Generator, path: str | Path, name: str, new: str | None) -> None:
+    """Without a `new` name, it is deleted."""
+    saved = _read(gan, Path(path))
+    if name not in saved.directions:
+        raise unknown("direction", name, saved.directions, f"in {path}")
+    if new is not None:
+        _check_name(new)
+        if new != name and new in saved.directions:
+            raise PolymorphError(f"{path} already has another direction called {new!r}.")
+    tables: tuple[dict[str, Any], ...] = (saved.directions, saved.later_spaces)
+    for table in tables:
+        if (value := table.pop(name, None)) and new is not None:
+            table[new] = value
+    _write(path, saved)
+
+
+def _check_name(name: str) -> None:
+    if not name.strip() or name.isdigit():
+        raise PolymorphError(f"{name!r} cannot name a direction. Use a word.")
+
+
+def _write(path: str | Path, saved: _Saved) -> None:
     Output("edit").text(path, json.dumps({"format": FORMAT, **asdict(saved)}, ensure_ascii=False))

@@ -45,12 +45,12 @@ class Labelled:
         """Each domain's images, tinted by their masks and under their points."""
         return sheets.grid(
             {
-                domain: [self._picture(domain, i) for i in range(min(columns, len(images)))]
+                domain: [self.picture(domain, i) for i in range(min(columns, len(images)))]
                 for domain, images in self.images.items()
             }
         )
 
-    def _picture(self, domain: str, i: int) -> Image.Image:
+    def picture(self, domain: str, i: int) -> Image.Image:
         picture = sheets.to_picture(self.images[domain][i]).convert("RGB")
         if self.masks:
             picture = Image.blend(picture, mask_picture(self.masks[domain][i]).convert("RGB"), 0.5)

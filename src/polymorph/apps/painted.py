@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from polymorph.apps import pixels
 from polymorph.apps.labellers import check_size
 from polymorph.checkpoints import earlier
 from polymorph.data.archives import Entry, list_files
@@ -118,9 +119,8 @@ def _noted(gan: Generator, marks: Iterable[Mark], where: str | Path) -> tuple[Ge
     return earlier.weights_of(gan, space), truncation
 
 
-@torch.no_grad()
 def _draw(gan: Generator, seeds: Iterable[int], truncation: float, domain: str) -> Tensor:
-    return gan.render(gan.map(gan.latents(seeds), truncation), domain).clamp(-1, 1).cpu()
+    return pixels.drawn(gan, seeds, truncation, domain)[1].cpu()
 
 
 def _redrawn(gan: Generator, sample: Entry, domain: str) -> float:

@@ -93,7 +93,7 @@ def run_edit(argv: Sequence[str]) -> None:
         "--directions",
         type=Path,
         metavar="FILE",
-        help="the saved ones (default: OUT/directions.json)",
+        help="the saved ones (default: OUT/directions.json, or else ./directions.json)",
     )
     add("--latents", metavar="FILE", help="those of project, or a .npz or .npy, and not --seeds")
     add(

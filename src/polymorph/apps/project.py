@@ -1,0 +1,195 @@
+"""A folder of strokes and points, in which every change is on disk at once.
+
+It holds `classes.json`, `<domain>/<seed>.png` and `points.json`, as `polymorph masks` reads them.
+"""
+
+import json
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw
+from torch import Tensor
+
+from polymorph.apps import keypoints, labellers, painted
+from polymorph.apps.outputs import Output
+from polymorph.checkpoints import earlier
+from polymorph.data.masks import MOST_COLOURS, mask_picture
+from polymorph.data.sources import CLASSES
+from polymorph.errors import PolymorphError
+from polymorph.images.reading import UNLABELLED
+from polymorph.models.generator import Generator
+from polymorph.runtime.files import write_text
+
+POINTS, SAMPLES = "points.json", "samples.json"
+UNDO_STEPS = 200
+
+Point = tuple[float, float]  # x and y, from 0 to 1.
+Key = tuple[str, int]  # A domain and a seed.
+
+
+@dataclass(frozen=True)
+class Work:
+    """What has been put on one sample."""
+
+    mask: Tensor | None = None
+    points: dict[str, Point] = field(default_factory=dict)
+
+
+class Project:
+    """`gan` holds the weights that the folder was begun on, even if its run has gone on."""
+
+    def __init__(self, gan: Generator, folder: Path) -> None:
+        self.gan, self.folder, self.parts = gan, folder, ["background", "part 1"]
+        self.work: dict[Key, Work] = {}
+        self.changes = 0  # Since it was opened, which tells a newer view of it from an older.
+        self._history: list[tuple[Key, Work]] = []
+        if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+            self._read()
+
+    def stroke(self, key: Key, part: int | None, radius: float, path: Sequence[Point]) -> None:
+        """Paint a line of `radius`, as a share of the side. Without a `part` it erases."""
+        if part is not None and not 0 <= part < len(self.parts):
+            raise PolymorphError(f"There is no part {part}. Reload the page.")
+        size, work = self.gan.resolution, self.on(key)
+        fine = max(size, 512)  # So that a pixel counts by its centre, however thin the brush.
+        cover, line = Image.new("1", (fine, fine)), [(x * fine, y * fine) for x, y in path]
+        pen, reach = ImageDraw.Draw(cover), max(radius, 0.71 / size) * fine
+        pen.line(line, 1, round(2 * reach))
+        for point in line:
+            pen.circle(point, reach, 1)
+        inside = torch.from_numpy(np.array(cover.resize((size, size), Image.Resampling.NEAREST)))
+        blank = torch.full((size, size), UNLABELLED, dtype=torch.uint8)
+        mask = (blank if work.mask is None else work.mask).masked_fill(
+            inside, UNLABELLED if part is None else part
+        )
+        self._change(key, replace(work, mask=None if torch.equal(mask, blank) else mask))
+
+    def mark(self, key: Key, name: str, point: Point) -> None:
+        """Place a named keypoint. All of them lie in one domain, where labels then start."""
+        if not name.strip():
+            raise PolymorphError("Name the keypoint first.")
+        if self.pointed not in (None, key[0]):
+            raise PolymorphError(f"Keypoints start in one domain, and yours are in {self.pointed}.")
+        work = self.on(key)
+        self._change(key, replace(work, points=work.points | {name: point}))
+
+    def clear(self, key: Key) -> None:
+        self._change(key, Work())
+
+    def undo(self) -> Key:
+        """Take back the last change, and say which sample it was on."""
+        if not self._history:
+            raise PolymorphError("There is nothing to undo.")
+        key, work = self._history[-1]
+        self._write(key, work)
+        self._history.pop()
+        return key
+
+    def name_part(self, part: int, name: str) -> None:
+        """Rename a part, or add the next one."""
+        if not name.strip() or name in self.parts[:part] + self.parts[part + 1 :]:
+            raise PolymorphError("Each part needs a name of its own.")
+        if not 0 <= part <= min(len(self.parts), MOST_COLOURS - 1):
+            raise PolymorphError(f"There can be {MOST_COLOURS} parts, with the background.")
+        self._write_notes([*self.parts[:part], name, *self.parts[part + 1 :]])
+
+    def on(self, key: Key) -> Work:
+        self.gan.index(key[0])
+        return self.work.get(key, Work())
+
+    @property
+    def masks(self) -> dict[str, painted.Painted]:
+        by_domain: dict[str, painted.Painted] = {}
+        for (domain, seed), work in sorted(self.work.items()):
+            if work.mask is not None:
+                by_domain.setdefault(domain, {})[seed] = work.mask
+        return by_domain
+
+    @property
+    def marks(self) -> keypoints.Marks:
+        return {seed: work.points for (_, seed), work in sorted(self.work.items()) if work.points}
+
+    @property
+    def pointed(self) -> str | None:
+        return next((domain for (domain, _), work in self.work.items() if work.points), None)
+
+    @property
+    def source(self) -> str:
+        """The domain that labels start in. Strokes on the others are corrections."""
+        if not self.work:
+            raise PolymorphError("Paint a sample first, or mark a keypoint.")
+        return self.pointed or painted.most_painted(self.masks)
+
+    def snapshot(self) -> "Project":
+        """One to learn from, which later changes leave alone."""
+        still = copy(self)
+        still.work = dict(self.work)
+        return still
+
+    def learn(self) -> tuple[labellers.Labeller | None, keypoints.Pointer | None]:
+        source, masks, marks, labeller = self.source, self.masks, self.marks, None
+        if masks:
+            if source not in masks:
+                raise PolymorphError(f"Labels start in {source}, with the keypoints. Paint it too.")
+            own = masks.pop(source)
+            labeller = labellers.from_painted(
+                self.gan, own, self.parts, domain=source, corrections=masks
+            )
+        return labeller, keypoints.from_points(self.gan, marks, domain=source) if marks else None
+
+    def _change(self, key: Key, work: Work) -> None:
+        before = self.on(key)
+        self._write(key, work)
+        self._history = [*self._history[1 - UNDO_STEPS :], (key, before)]
+
+    def _write(self, key: Key, work: Work) -> None:
+        (domain, seed), before = key, self.on(key)
+        if not (self.folder / SAMPLES).exists():
+            self._write_notes(self.parts)
+        output, name = Output("masks", self.folder), f"{domain}/{seed}.png"
+        if work.mask is not None:
+            picture = mask_picture(work.mask)
+            picture.info["transparency"] = UNLABELLED
+            output.picture(name, picture, latent_space=self._space, truncation=1.0)
+        elif before.mask is not None:
+            output.claim([name])
+            (self.folder / name).unlink(missing_ok=True)
+        self.work[key], self.changes = work, self.changes + 1
+        if work.mask is None and not work.points:
+            del self.work[key]
+        if work.points != before.points:
+            self._write_notes(self.parts)
+
+    def _write_notes(self, parts: list[str]) -> None:
+        earlier.keep(self.gan)
+        about = {"latent_space": self._space, "points_on": self.pointed}
+        notes = {SAMPLES: about, CLASSES: dict(enumerate(parts)), POINTS: self.marks}
+        for name, record in notes.items():
+            write_text(self.folder / name, json.dumps(record, ensure_ascii=False) + "\n")
+        self.parts, self.changes = parts, self.changes + 1
+
+    @property
+    def _space(self) -> str:
+        return earlier.latent_space(self.gan)
+
+    def _read(self) -> None:
+        try:
+            about, names = (json.loads((self.folder / f).read_bytes()) for f in (SAMPLES, CLASSES))
+            space, pointed = str(about["latent_space"]), about["points_on"]
+            self.parts = [str(names[str(i)]) for i in range(len(names))]
+        except (FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError):
+            raise PolymorphError(f"{self.folder} is no project of the studio's.") from None
+        if not earlier.is_known(self.gan, space):
+            raise PolymorphError(f"{self.folder} belongs to the samples of another model.")
+        self.gan = earlier.weights_of(self.gan, space)
+        if any(self.folder.glob("*/*.png")):
+            domains, size = self.gan.domains, self.gan.resolution
+            for domain, masks in painted.read_by_domain(self.folder, size, domains)[0].items():
+                self.work |= {(domain, seed): Work(mask) for seed, mask in masks.items()}
+        marks = keypoints.read_points(self.folder / POINTS, self.gan.resolution) if pointed else {}
+        for seed, points in marks.items():
+            self.work[pointed, seed] = replace(self.on((pointed, seed)), points=dict(points))
