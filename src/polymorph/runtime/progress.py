@@ -2,8 +2,9 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -13,6 +14,9 @@ T = TypeVar("T")
 
 log = logging.getLogger("polymorph")
 _bars: "WeakSet[tqdm[Any]]" = WeakSet()
+
+Watcher = Callable[[str, float | None], None]  # Told what is going on, and what share is done.
+_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 
 def bar(description: str, total: float | None, **options: Any) -> "tqdm[Any]":
@@ -30,8 +34,31 @@ def bar(description: str, total: float | None, **options: Any) -> "tqdm[Any]":
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+    if _watcher.get():
+        return _watched(items, description, len(items) if isinstance(items, Sized) else total)
     tracked: Iterable[T] = bar(description, total, iterable=items)
     return tracked
+
+
+def _watched(items: Iterable[T], description: str, total: int | None) -> Iterator[T]:
+    for done, item in enumerate(items):
+        announce(description, done / total if total else None)
+        yield item
+
+
+def announce(description: str, share: float | None = None) -> None:
+    if watcher := _watcher.get():
+        watcher(description, share)
+
+
+@contextmanager
+def watching(watcher: Watcher) -> Iterator[None]:
+    """Send this thread's progress to `watcher`, and not to bars."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
 
 
 def close_bars() -> None:

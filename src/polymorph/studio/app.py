@@ -1,101 +1,120 @@
-"""The studio's page, and a server that only this computer can reach."""
+"""The studio's server, which only this computer can reach, and only its own page can use."""
 
-import os
-import re
+import socket
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-import gradio as gr
 import torch
-from starlette.middleware import Middleware
-from starlette.middleware.base import BaseHTTPMiddleware
-from starlette.middleware.trustedhost import TrustedHostMiddleware
-from starlette.requests import Request
-from starlette.responses import Response
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.trustedhost import TrustedHostMiddleware
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
 
 from polymorph.checkpoints.locate import load
-from polymorph.checkpoints.model_file import Model
 from polymorph.errors import PolymorphError
 from polymorph.models.generator import Generator
 from polymorph.models.polymorphic import PolymorphicGAN
 from polymorph.runtime.progress import log
-from polymorph.studio import explore, label, translate
+from polymorph.studio.desk import Desk
+from polymorph.studio.explore import Explore
+from polymorph.studio.label import Label
+from polymorph.studio.translate import Translate
 
-MAX_UPLOAD = "100mb"
-_POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:; frame-ancestors 'none'"
-_OUTSIDE = re.compile(
-    rb'<(script|link)\b[^<>]*(?:src|href)="https?://(?!127\.0\.0\.1|localhost)[^<>]*>(?:\s*</script>)?'
-)
-_CSS = """
-.result img { image-rendering: pixelated; }
-.recipe textarea { font-family: monospace; font-size: 12px; }
-"""
-
-
-def build_page(model: Model, name: str, results: Path, directions: Path) -> gr.Blocks:
-    page = gr.Blocks(title="Polymorph studio", analytics_enabled=False, delete_cache=(600, 3600))
-    with page:
-        gr.Markdown("## Polymorph studio")
-        if isinstance(model, PolymorphicGAN):
-            with gr.Tab("Explore"):
-                explore.build(page, explore.Explorer(model, name, directions))
-        with gr.Tab("Translate"):
-            translate.build(model, name, results)
-        if isinstance(model, PolymorphicGAN):
-            with gr.Tab("Label") as tab:
-                label.build(tab, model, name, results)
-    return page
+PAGE = Path(__file__).parent / "page"
+PORTS = range(7860, 7960)
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
 
 
-async def _keep_local(
+def build_app(desk: Desk, directions: Path, project: Path | None) -> FastAPI:
+    """A tab is a class, whose `actions` answer at `/api/<tab>/<action>`."""
+    app, model = FastAPI(openapi_url=None), desk.model
+    tabs: dict[str, Explore | Translate | Label] = {"translate": Translate(desk)}
+    if isinstance(model, PolymorphicGAN):
+        explore, label = Explore(desk, model, directions), Label(desk, model, project)
+        tabs = {"explore": explore, **tabs, "label": label}
+    for name, tab in tabs.items():
+        for action in tab.actions:
+            app.post(f"/api/{name}/{action}", response_model=None)(getattr(tab, action))
+
+    @app.get("/api/model")
+    def describe() -> dict[str, Any]:
+        about = {"name": desk.name, "domains": model.domains, "size": model.resolution}
+        return about | {"tabs": {name: tab.describe() for name, tab in tabs.items()}}
+
+    @app.get("/api/progress")
+    async def progress() -> dict[str, Any] | None:
+        return desk.progress
+
+    @app.get("/files/{token}")
+    def download(token: str) -> FileResponse:
+        return FileResponse(desk.file(token))
+
+    app.mount("/", StaticFiles(directory=PAGE, html=True))
+    app.middleware("http")(_own_page_only)
+    app.add_middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
+    for kind in (PolymorphError, OSError, RequestValidationError, Exception):
+        app.add_exception_handler(kind, _explain)
+    return app
+
+
+async def _own_page_only(
     request: Request, respond: Callable[[Request], Awaitable[Response]]
 ) -> Response:
-    """Gradio's page links to font and script hosts, and it redirects and proxies to addresses."""
-    if "://" in request.url.path or "/proxy=" in request.url.path:
-        return Response(status_code=403)
+    """Any site that is open in the same browser could otherwise post here."""
+    own = f"http://{request.headers.get('host')}"
+    if request.headers.get("origin", own) != own:
+        return JSONResponse({"message": "Only the studio's own page may use it."}, 403)
     response = await respond(request)
-    if request.url.path == "/":
-        page = b"".join([part async for part in response.body_iterator])  # type: ignore[attr-defined]
-        response = Response(_OUTSIDE.sub(b"", page), response.status_code, media_type="text/html")
-    response.headers["Content-Security-Policy"] = _POLICY
+    response.headers.update(_HEADERS)
     return response
 
 
-def serve(name: str, port: int | None, device: torch.device, directions: str | Path) -> None:
+def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        return JSONResponse({"message": f"{first['loc'][-1]}: {first['msg']}."}, 400)
+    if isinstance(error, PolymorphError | OSError):
+        return JSONResponse({"message": str(error)}, 400)
+    message = f"{type(error).__name__}: {error}. The studio's terminal shows where."
+    return JSONResponse({"message": message}, 500)
+
+
+def _listen(port: int | None) -> socket.socket:
+    for each in PORTS if port is None else [port]:
+        with suppress(OSError, OverflowError):
+            return socket.create_server(("127.0.0.1", each))
+    raise PolymorphError(f"The port {port or PORTS[0]} cannot be used. Choose another --port.")
+
+
+def serve(
+    name: str,
+    port: int | None,
+    device: torch.device,
+    directions: str | Path,
+    project: Path | None = None,
+) -> None:
     """Run until interrupted. Uploads and results live in a folder that is then removed."""
     model = load(name, device).requires_grad_(False)
     if isinstance(model, Generator) and not isinstance(model, PolymorphicGAN):
         log.info("A baseline has no morph maps, so the studio can only translate with it.")
-    with TemporaryDirectory(prefix="polymorph-studio-") as folder:
-        # Gradio serves this folder and no other, whatever the environment asks of it.
-        os.environ.update(
-            GRADIO_TEMP_DIR=folder, GRADIO_ALLOWED_PATHS="", GRADIO_ANALYTICS_ENABLED="False"
-        )
-        page = build_page(model, name, Path(folder), Path(directions))
-        guards = [
-            Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"]),
-            Middleware(BaseHTTPMiddleware, dispatch=_keep_local),
-        ]
-        try:
-            _, address, _ = page.launch(
-                server_name="127.0.0.1",
-                server_port=port,
-                share=False,
-                ssr_mode=False,
-                mcp_server=False,
-                enable_monitoring=False,
-                quiet=True,
-                prevent_thread_lock=True,
-                max_file_size=MAX_UPLOAD,
-                footer_links=[],
-                theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
-                css=_CSS,
-                app_kwargs={"middleware": guards},
-            )
-        except (OSError, OverflowError) as error:
-            raise PolymorphError(
-                f"The port {port} cannot be used. Choose another --port."
-            ) from error
+    with TemporaryDirectory(prefix="polymorph-studio-") as folder, _listen(port) as listener:
+        desk = Desk(model, name, Path(folder))
+        app = build_app(desk, Path(directions), project)
+        config = uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=1)
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         log.info(f"The studio is at {address} until you press Ctrl-C.")
-        page.block_thread()
+        try:
+            with suppress(KeyboardInterrupt):
+                uvicorn.Server(config).run([listener])
+        finally:
+            desk.closed = True

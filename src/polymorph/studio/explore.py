@@ -1,189 +1,172 @@
 """The Explore tab: one scene in every domain, its morph maps, and edits."""
 
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from threading import Lock
+from typing import Annotated, Literal
 
-import gradio as gr
 import torch
-from PIL import Image
+from pydantic import BaseModel, Field
+from torch import Tensor
 
 from polymorph.apps import edits
 from polymorph.apps.interpolation import between
 from polymorph.apps.morphing import Reshape, reshaped
+from polymorph.apps.walks import write_walk
 from polymorph.checkpoints.earlier import latent_space
-from polymorph.errors import PolymorphError
+from polymorph.errors import PolymorphError, unknown
 from polymorph.images import sheets
 from polymorph.models.generator import Generator
 from polymorph.runtime.progress import log
-from polymorph.studio.widgets import politely, recipe, result
+from polymorph.studio.desk import Desk, Name, Reply, Seed, Share, shown
 
-SLIDERS = 3
-OWN, NONE = "(its own)", "(none)"
+SLIDERS, GALLERY, THUMBNAIL, WALK = 3, 12, 96, 4
+
+Strength = Annotated[float, Field(ge=-10, le=10)]
 
 
-@dataclass(frozen=True)
-class View:
+class Seeds(BaseModel):
+    seed: Seed = 0
+    truncation: Annotated[float, Field(ge=0, le=2)] = 1
+
+
+class View(Seeds):
     """The controls' values."""
 
-    seed: int | None
-    truncation: float
-    shape: str
+    shape: str = ""
     source: str
     target: str
-    t: float
-    layers: str
-    saved: str
-    saved_strength: float
-    strengths: tuple[float, ...]
-
-    @staticmethod
-    def of(*values: Any) -> "View":
-        return View(*values[:-SLIDERS], values[-SLIDERS:])  # type: ignore[call-arg]
+    t: Share = 0.5
+    layers: Literal["shape", "colour", "all"] = "shape"
+    strengths: Annotated[list[Strength], Field(max_length=SLIDERS)] = []
+    saved: str = ""
+    saved_strength: Strength = edits.STRENGTH
 
 
-class Explorer:
-    def __init__(self, gan: Generator, name: str, directions: Path) -> None:
-        self.gan, self.name, self.file = gan, name, directions
+class Naming(View):
+    name: Name = ""
+
+
+class Explore:
+    actions = ("gallery", "draw", "save", "rename", "delete", "film")
+
+    def __init__(self, desk: Desk, gan: Generator, directions: Path) -> None:
+        self.desk, self.gan, self.file, self._writing = desk, gan, directions, Lock()
         try:
             edits.load_directions(gan, directions)
         except PolymorphError as error:
             self.file = directions.with_stem(f"{directions.stem}-{latent_space(gan)[:8]}")
             log.warning(f"{error} This model's edits go into {self.file}.")
-        half = gan.num_ws // 2
-        self.layers = {
-            "shape": range(half),
-            "colour": range(half, gan.num_ws),
-            "all": range(gan.num_ws),
-        }
+        half, every = gan.num_ws // 2, range(gan.num_ws)
+        self.layers = {"shape": every[:half], "colour": every[half:], "all": every}
         self.found = cache(lambda layers: edits.find_directions(gan, self.layers[layers], SLIDERS))
 
+    def describe(self) -> Reply:
+        names = list(edits.load_directions(self.gan, self.file))
+        return {"edits": names, "strength": edits.STRENGTH, "gallery": GALLERY}
+
     @torch.no_grad()
-    def draw(self, view: View) -> tuple[Image.Image, Image.Image, str]:
-        """The domains side by side, the blend of two, and the Python that makes both."""
-        gan, seed = self.gan, int(view.seed or 0)
-        w = gan.map(gan.latents([seed]), view.truncation)
+    def gallery(self, first: Seeds) -> list[Reply]:
+        gan, found = self.gan, []
+        for seed in range(first.seed, first.seed + GALLERY):
+            image = gan.render(gan.map(gan.latents([seed]), first.truncation), gan.domains[0])
+            (picture := sheets.to_picture(image[0])).thumbnail((THUMBNAIL, THUMBNAIL))
+            found.append(shown(picture, str(seed)))
+        return found
+
+    @torch.no_grad()
+    def draw(self, view: View) -> Reply:
+        """Each domain, its morph map, the blend of two, and the Python that saves them."""
+        gan, shape, (w, steps) = self.gan, view.shape or None, self._edited(view)
+        samples = reshaped(gan, w, Reshape(shape))
+        morph = samples.morphs[shape] if shape else None
+        blend = between(gan, w, view.source, view.target, view.t, morph)
+
+        def picture(images: Tensor, caption: str) -> Reply:
+            words = [f"seed{view.seed}", caption, *([f"in-{shape}-shape"] if shape else ())]
+            words += [view.saved] * bool(view.saved) + ["edited"] * any(view.strengths)
+            return shown(sheets.to_picture(images[0]), caption, "-".join(words))
+
+        pictures = {domain: picture(samples.images[domain], domain) for domain in gan.domains}
+        blended = picture(blend, f"{view.source}-to-{view.target}-{view.t:g}")
+        held = f", samples.morphs[{shape!r}]" if shape else ""
         lines = [
-            "import polymorph; from polymorph.apps import edits, interpolation",
-            f"gan = polymorph.load({self.name!r})",
-            f"w = gan.map(gan.latents([{seed}]), truncation={view.truncation})",
+            "import polymorph",
+            "from polymorph.apps import edits, interpolation",
+            "from polymorph.images.sheets import to_picture",
+            f"gan = polymorph.load({self.desk.name!r})",
+            f"w = gan.map(gan.latents([{view.seed}]), truncation={view.truncation})",
+            *steps,
+            f"samples = gan(w, morph_from={shape!r})",
+            *(
+                f"to_picture(samples.images[{domain!r}][0]).save({each['name']!r})"
+                for domain, each in pictures.items()
+            ),
+            f"ends = {view.source!r}, {view.target!r}",
+            f"blend = interpolation.between(gan, w, *ends, {view.t}{held})",
+            f"to_picture(blend[0]).save({blended['name']!r})",
         ]
+        maps = (sheets.morph_picture(samples.images[d][0], samples.morphs[d][0]) for d in pictures)
+        return {
+            "pictures": list(pictures.values()),
+            "maps": [shown(each, "morph map") for each in maps],
+            "blend": blended,
+            "python": "\n".join(lines),
+            "command": self._command(view) if view.saved else "",
+        }
+
+    @torch.no_grad()
+    def save(self, view: Naming) -> Reply:
+        """All that changes the picture becomes one edit, whose usual strength gives it again."""
+        gan = self.gan
+        change = gan.styles(self._edited(view)[0]) - gan.styles(self._plain(view))
+        if not change.any():
+            raise PolymorphError("Move an edit slider first.")
+        with self._writing:
+            edits.save_direction(gan, self.file, view.name, edits.direction_of(change[0]))
+        return self.describe()
+
+    def rename(self, view: Naming) -> Reply:
+        with self._writing:
+            edits.rename_direction(self.gan, self.file, view.saved, view.name)
+        return self.describe()
+
+    def delete(self, view: View) -> Reply:
+        with self._writing:
+            edits.rename_direction(self.gan, self.file, view.saved, None)
+        return self.describe()
+
+    def film(self, first: Seeds) -> Reply:
+        """A loop through this seed and the next few."""
+        seeds, gan = range(first.seed, first.seed + WALK), self.gan
+        path = self.desk.new_path(f"seeds{seeds[0]}-{seeds[-1]}.mp4")
+        with self.desk.working("Drawing the video"):
+            write_walk(gan, path, gan.map(gan.latents(seeds), first.truncation))
+        options = (f"--seeds={seeds[0]}-{seeds[-1]}", f"--truncation={first.truncation:g}")
+        command = self.desk.command("interpolate", path.name, *options)
+        return self.desk.offer(path) | {"command": command}
+
+    def _plain(self, view: Seeds) -> Tensor:
+        return self.gan.map(self.gan.latents([view.seed]), view.truncation)
+
+    def _edited(self, view: View) -> tuple[Tensor, list[str]]:
+        """The styles, and the lines of Python that edit them."""
+        gan, w, lines = self.gan, self._plain(view), []
+        if view.saved:
+            if view.saved not in (known := edits.load_directions(gan, self.file)):
+                raise unknown("edit", view.saved, known)
+            w = known[view.saved].apply(gan, w, view.saved_strength)
+            loaded = f"edits.load_directions(gan, {str(self.file)!r})[{view.saved!r}]"
+            lines.append(f"w = {loaded}.apply(gan, w, {view.saved_strength})")
         for i, strength in enumerate(view.strengths):
             if strength:
                 w = self.found(view.layers)[i].apply(gan, w, strength)
                 found = f"edits.find_directions(gan, {self.layers[view.layers]})[{i}]"
                 lines.append(f"w = {found}.apply(gan, w, {strength})")
-        if view.saved_strength and (saved := edits.load_directions(gan, self.file).get(view.saved)):
-            w = saved.apply(gan, w, view.saved_strength)
-            loaded = f"edits.load_directions(gan, {str(self.file)!r})[{view.saved!r}]"
-            lines.append(f"w = {loaded}.apply(gan, w, {view.saved_strength})")
+        return w, lines
 
-        shape = view.shape if view.shape in gan.domains else None
-        samples = reshaped(gan, w, Reshape(shape))
-        blend = between(gan, w, view.source, view.target, view.t)
-        lines += [
-            f"samples = gan(w, morph_from={shape!r})",
-            f"blend = interpolation.between(gan, w, {view.source!r}, {view.target!r}, {view.t})",
-        ]
-        images = [samples.images[domain][0] for domain in gan.domains]
-        rows = {
-            "picture": [sheets.enlarge(sheets.to_picture(image), 192) for image in images],
-            "morph map": [
-                sheets.morph_picture(x, samples.morphs[d][0])
-                for x, d in zip(images, gan.domains, strict=True)
-            ],
-        }
-        return (
-            sheets.grid(rows, gan.domains),
-            sheets.enlarge(sheets.to_picture(blend[0]), 192),
-            "\n".join(lines),
-        )
-
-    def save(self, name: str, view: View) -> list[str]:
-        """Keep the sliders' sum as one named direction, and return all the names."""
-        if not any(view.strengths):
-            raise PolymorphError("Move an edit slider first.")
-        found = self.found(view.layers)
-        vector = (
-            torch.tensor(view.strengths[: len(found)]).double()
-            @ torch.tensor([d.vector for d in found]).double()
-        )
-        edits.save_direction(
-            self.gan, self.file, name, edits.Direction(tuple(vector.tolist()), found[0].layers)
-        )
-        return self.saved_names()
-
-    def saved_names(self) -> list[str]:
-        return [NONE, *edits.load_directions(self.gan, self.file)]
-
-
-def build(page: gr.Blocks, explorer: Explorer) -> None:
-    domains = list(explorer.gan.domains)
-    with gr.Row():
-        with gr.Column(scale=2):
-            with gr.Row():
-                seed = gr.Number(0, label="Seed", precision=0, minimum=0)
-                shape = gr.Dropdown([OWN, *domains], label="Shape from")
-            truncation = gr.Slider(0, 1.2, 1, step=0.05, label="Truncation")
-            layers = gr.Radio(list(explorer.layers), value="shape", label="Edits change")
-            strengths = [
-                gr.Slider(-3, 3, 0, step=0.1, label=f"Edit {i + 1}") for i in range(SLIDERS)
-            ]
-            with gr.Row(equal_height=True):
-                name = gr.Textbox(label="Name this edit", max_length=80)
-                save = gr.Button("Save edit")
-            with gr.Row():
-                saved = gr.Dropdown(explorer.saved_names(), label="Saved edit")
-                saved_strength = gr.Slider(-2, 2, 0, step=0.1, label="Saved edit's strength")
-        with gr.Column(scale=3):
-            scene = result("Every domain", "scene")
-            with gr.Row():
-                with gr.Column():
-                    with gr.Row():
-                        source = gr.Dropdown(domains, label="From", min_width=80)
-                        target = gr.Dropdown(domains, value=domains[-1], label="To", min_width=80)
-                    t = gr.Slider(0, 1, 0.5, step=0.05, label="Between domains")
-                blend = result("Blend", "blend")
-            python = recipe("explore-recipe")
-
-    controls: list[Any] = [
-        seed,
-        truncation,
-        shape,
-        source,
-        target,
-        t,
-        layers,
-        saved,
-        saved_strength,
-        *strengths,
-    ]
-
-    @politely
-    def draw(*values: Any) -> tuple[Image.Image, Image.Image, str]:
-        return explorer.draw(View.of(*values))
-
-    @politely
-    def keep(name: str, *values: Any) -> list[Any]:
-        """The saved edit takes over from the sliders, so the picture stays as it is."""
-        names = explorer.save(name, View.of(*values))
-        return [gr.Dropdown(choices=names, value=name), 1, *[0] * SLIDERS]
-
-    # Without the queue a slider answers in one round trip, and the last position always wins.
-    quickly: dict[str, Any] = {
-        "queue": False,
-        "show_progress": "hidden",
-        "trigger_mode": "always_last",
-    }
-    gr.on(
-        [page.load, *(c.change for c in controls)],
-        draw,
-        controls,
-        [scene, blend, python],
-        **quickly,
-    )
-    save.click(keep, [name, *controls], [saved, saved_strength, *strengths])
-    page.load(
-        lambda: gr.Dropdown(choices=explorer.saved_names()), None, saved, show_progress="hidden"
-    )
+    def _command(self, view: View) -> str:
+        """For the saved edit alone."""
+        which = (f"--direction={view.saved}", f"--directions={self.file}", "--newest")
+        how = (f"--strength={view.saved_strength:g}", f"--truncation={view.truncation:g}")
+        return self.desk.command("edit", "edited", *which, *how, f"--seeds={view.seed}")

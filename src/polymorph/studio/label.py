@@ -1,132 +1,193 @@
-"""The Label tab: paint a few parent samples, and watch the masks appear in every domain."""
+"""The Label tab: paint a few samples, and watch the labels appear in every domain."""
 
-import shlex
 import shutil
 from pathlib import Path
-from tempfile import mkdtemp
-from typing import Any
+from threading import RLock
+from typing import Annotated
 
-import gradio as gr
-import numpy as np
 import torch
 from PIL import Image
+from pydantic import BaseModel, Field, FiniteFloat
 from torch import Tensor
 
-from polymorph.apps import labellers, masks
-from polymorph.apps.outputs import Output
+from polymorph.apps import masks
+from polymorph.apps.datasets.formats import FORMATS
+from polymorph.apps.keypoints import Pointer
+from polymorph.apps.labellers import Labeller
+from polymorph.apps.project import POINTS, Key, Project
 from polymorph.checkpoints.earlier import latent_space
-from polymorph.data.masks import PALETTE, mask_picture
+from polymorph.data.masks import MOST_COLOURS, PALETTE, mask_picture
+from polymorph.errors import PolymorphError
 from polymorph.images import sheets
 from polymorph.images.reading import UNLABELLED
 from polymorph.models.generator import Generator
-from polymorph.studio.widgets import politely, recipe, result
+from polymorph.runtime.progress import log
+from polymorph.studio.desk import Desk, Name, Reply, Seed, Share, plain, shown
 
-CANVAS = 384
-BRUSHES = [(128, 128, 128), *PALETTE[1:6]]  # Black strokes would not show on many samples.
-SHOWN_SEEDS = range(8)
+SHOWN, MOST_EXPORTED = 6, 10_000
+BRUSHES = [(128, 128, 128), *PALETTE[1:MOST_COLOURS]]  # Black would not show on many samples.
 
-Painted = dict[int, Tensor]  # Class ids by seed.
-
-
-def strokes_to_ids(layer: Image.Image, size: int) -> Tensor:
-    """Each pixel of the sample takes the nearest brush colour at its centre, if painted there."""
-    pixels = np.asarray(layer.convert("RGBA").resize((size, size), Image.Resampling.NEAREST))
-    ids = np.abs(pixels[:, :, None, :3].astype(int) - np.array(BRUSHES)).sum(axis=3).argmin(axis=2)
-    return torch.from_numpy(np.where(pixels[..., 3] > 127, ids, UNLABELLED).astype(np.uint8))
+Learnt = tuple[Labeller | None, Pointer | None]
 
 
-def canvas(gan: Generator, seed: int, painted: Painted) -> dict[str, Any]:
-    """The parent's sample, under what has been painted on it."""
-    sample = sheets.to_picture(gan.sample([seed]).images[gan.domains[0]][0])
-    background = sheets.enlarge(sample, CANVAS).convert("RGBA")
-    layer = Image.new("RGBA", background.size)
-    if seed in painted:
-        strokes = Image.fromarray(painted[seed].numpy())
-        strokes.putpalette([channel for colour in BRUSHES for channel in colour])
-        strokes = strokes.convert("RGBA")
-        strokes.putalpha(Image.fromarray((painted[seed] != UNLABELLED).numpy()))
-        layer = sheets.enlarge(strokes, CANVAS)
-    return {"background": background, "layers": [layer], "composite": None}
+class Sample(BaseModel):
+    """Every change names the sample that it was made on, whichever is on screen by now."""
+
+    domain: str
+    seed: Seed
+
+    @property
+    def key(self) -> Key:
+        return self.domain, self.seed
 
 
-def spread(gan: Generator, painted: Painted, results: Path) -> tuple[Image.Image, str]:
-    """The masks in every domain, and a zip of the painted ones for `polymorph masks`."""
-    labeller = labellers.from_painted(gan, painted)
-    labelled = masks.label(gan, labeller, gan.sample(SHOWN_SEEDS).w)
-    folder = Path(mkdtemp(dir=results)) / "painted"
-    output, space = Output("masks", folder), latent_space(gan)
-    for seed, mask in painted.items():
-        output.picture(f"{seed}.png", mask_picture(mask), latent_space=space, truncation=1.0)
-    return labelled.grid(), shutil.make_archive(str(folder), "zip", folder)
+class Stroke(Sample):
+    part: int | None
+    radius: Share
+    path: Annotated[list[tuple[FiniteFloat, FiniteFloat]], Field(min_length=1, max_length=20_000)]
 
 
-def build(tab: gr.Tab, gan: Generator, name: str, results: Path) -> None:
-    painted = gr.State({})
-    colours = ["#" + bytes(colour).hex() for colour in BRUSHES]
-    with gr.Row():
-        with gr.Column(scale=2):
-            gr.Markdown(
-                "Paint the background grey and each part in a colour. A few strokes are enough."
+class Keypoint(Sample):
+    name: Name
+    point: tuple[Share, Share]
+
+
+class Part(BaseModel):
+    part: int
+    name: Name
+
+
+class Export(BaseModel):
+    format: str
+    count: Annotated[int, Field(ge=2, le=MOST_EXPORTED)]
+
+
+class Label:
+    actions = ("show", "stroke", "mark", "clear", "undo", "name", "learn", "results", "export")
+
+    def __init__(self, desk: Desk, gan: Generator, folder: Path | None) -> None:
+        self.desk, self._changing = desk, RLock()
+        usual = Path(plain(f"painted-{Path(desk.name).stem}"))
+        try:
+            self.project = Project(gan, folder or usual)
+        except PolymorphError as error:
+            if folder:
+                raise
+            self.project = Project(gan, Path(f"{usual}-{latent_space(gan)[:8]}"))
+            log.warning(f"{error} This model's strokes go into {self.project.folder}.")
+        self.gan = self.project.gan
+        self._learnt: Learnt | None = None
+
+    def describe(self) -> Reply:
+        project = self.project
+        with self._changing:
+            return {
+                "folder": str(project.folder),
+                "parts": project.parts,
+                "colours": ["#" + bytes(colour).hex() for colour in BRUSHES],
+                "samples": sorted(project.work),
+                "keypoints": list({name: 0 for each in project.marks.values() for name in each}),
+                "formats": list(FORMATS),
+                "command": self._command() if project.work else "",
+                "changes": project.changes,
+            }
+
+    @torch.no_grad()
+    def show(self, sample: Sample) -> Reply:
+        """The picture, what has been put on it, and the mask that was last learnt for it."""
+        w, guess = self.gan.map(self.gan.latents([sample.seed])), None
+        if self._learnt and self._learnt[0]:
+            guess = _tinted(masks.label(self.gan, self._learnt[0], w).masks[sample.domain][0])
+        picture = shown(sheets.to_picture(self.gan.render(w, sample.domain)[0]))
+        return {"picture": picture, "guess": guess} | self._work(sample.key)
+
+    def stroke(self, stroke: Stroke) -> Reply:
+        path = [(min(max(x, -1), 2), min(max(y, -1), 2)) for x, y in stroke.path]
+        with self._changing:
+            self.project.stroke(stroke.key, stroke.part, stroke.radius, path)
+            return self._work(stroke.key)
+
+    def mark(self, keypoint: Keypoint) -> Reply:
+        with self._changing:
+            self.project.mark(keypoint.key, keypoint.name, keypoint.point)
+            return self._work(keypoint.key)
+
+    def clear(self, sample: Sample) -> Reply:
+        with self._changing:
+            self.project.clear(sample.key)
+            return self._work(sample.key)
+
+    def undo(self) -> Reply:
+        with self._changing:
+            return self._work(self.project.undo())
+
+    def name(self, part: Part) -> Reply:
+        with self._changing:
+            self.project.name_part(part.part, part.name)
+            return self.describe()
+
+    def learn(self) -> Reply:
+        """From the work as it stands. Painting can go on meanwhile."""
+        with self.desk.working("Learning"):
+            self._learn()
+        return self.results()
+
+    @torch.no_grad()
+    def results(self) -> Reply:
+        """Labels on some of the painted seeds, and on others."""
+        if self._learnt is None:
+            return {"rows": []}
+        (labeller, pointer), gan = self._learnt, self.gan
+        painted = sorted({seed for _, seed in self.describe()["samples"]})
+        seeds = painted[:2]
+        seeds += [s for s in range(len(painted) + SHOWN) if s not in painted][: SHOWN - len(seeds)]
+        found = masks.label(gan, labeller, gan.map(gan.latents(seeds)), pointer=pointer)
+        rows = [
+            [shown(found.picture(d, i), f"{d} {s}") | {"key": (d, s)} for i, s in enumerate(seeds)]
+            for d in gan.domains
+        ]
+        return {"rows": rows}
+
+    def export(self, export: Export) -> Reply:
+        """A dataset for each domain, in a zip."""
+        folder, seeds = self.desk.new_path(f"labelled-{export.format}"), range(export.count)
+        masks.claim_masks(self.gan, folder, seeds, export.format)
+        with self.desk.working("Labelling"):
+            command = self._command(f"--format={export.format}", f"--seeds=0-{seeds[-1]}")
+            labeller, pointer = self._learn()
+            masks.write_masks(
+                self.gan, labeller, folder, seeds, pointer=pointer, format=export.format
             )
-            editor = gr.ImageEditor(
-                type="pil",
-                format="png",
-                sources=(),
-                transforms=(),
-                layers=False,
-                show_label=False,
-                buttons=[],
-                height=CANVAS + 120,
-                brush=gr.Brush(20, list(colours), colours[1], "fixed"),
-                elem_id="canvas",
-            )
-            with gr.Row(equal_height=True):
-                seed = gr.Number(0, label="Sample to paint", precision=0, minimum=0)
-                learn = gr.Button("Learn from my strokes", variant="primary")
-        with gr.Column(scale=3):
-            shown = result("Masks in every domain", "masks")
-            archive = gr.File(label="Your painted masks", interactive=False)
-            command = recipe("label-recipe")
+            archive = Path(shutil.make_archive(str(folder), "zip", folder))
+            shutil.rmtree(folder)
+        return self.desk.offer(archive) | {"command": command}
 
-    def show(seed: int | None, painted: Painted) -> dict[str, Any]:
-        return canvas(gan, int(seed or 0), painted)
+    def _learn(self) -> Learnt:
+        self._learnt = None
+        with self._changing:
+            project = self.project.snapshot()
+        self._learnt = project.learn()
+        return self._learnt
 
-    def remember(drawing: dict[str, Any] | None, seed: int | None, painted: Painted) -> Painted:
-        if not drawing or not drawing["layers"]:
-            return painted
-        updated = painted | {int(seed or 0): strokes_to_ids(drawing["layers"][0], gan.resolution)}
-        return {s: ids for s, ids in updated.items() if (ids != UNLABELLED).any()}
+    def _command(self, *more: str) -> str:
+        project = self.project
+        words = [f"--painted={project.folder}"] * bool(project.masks)
+        words += [f"--points={project.folder / POINTS}"] * bool(project.marks)
+        return self.desk.command("masks", "labelled", *words, f"--from={project.source}", *more)
 
-    @politely
-    def run(
-        drawing: dict[str, Any] | None,
-        seed: int | None,
-        painted: Painted,
-        progress: gr.Progress = gr.Progress(track_tqdm=True),  # noqa: B008
-    ) -> tuple[Painted, Image.Image, str, str]:
-        progress(0, "Learning")
-        painted = remember(drawing, seed, painted)
-        line = shlex.join(["polymorph", "masks", name, "out", "--painted", "painted.zip"])
-        return painted, *spread(gan, painted, results), line
+    def _work(self, key: Key) -> Reply:
+        with self._changing:
+            work = self.project.on(key)
+            return self.describe() | {
+                "key": key,
+                "strokes": None if work.mask is None else _tinted(work.mask),
+                "points": work.points,
+            }
 
-    on_canvas = gr.State(0)  # The seed that the strokes belong to, which lags the number box.
 
-    def turn(
-        drawing: dict[str, Any] | None, old: int, new: int | None, painted: Painted
-    ) -> tuple[Any, ...]:
-        painted = remember(drawing, old, painted)
-        return show(new, painted), int(new or 0), painted
-
-    gr.on(
-        [tab.select, seed.change],
-        turn,
-        [editor, on_canvas, seed, painted],
-        [editor, on_canvas, painted],
-        show_progress="hidden",
-    )
-    learn.click(
-        run,
-        [editor, on_canvas, painted],
-        [painted, shown, archive, command],
-        show_progress_on=shown,
-    )
+def _tinted(mask: Tensor) -> Reply:
+    picture = mask_picture(mask)
+    picture.putpalette([channel for colour in BRUSHES for channel in colour])
+    picture = picture.convert("RGBA")
+    picture.putalpha(Image.fromarray((mask != UNLABELLED).cpu().numpy()))
+    return shown(picture)

@@ -1,91 +1,177 @@
-"""The Translate tab: drop in a picture, and see it in other domains."""
+"""The Translate tab: drop in a picture or a video, and see it in other domains."""
 
-import shlex
+from contextlib import ExitStack
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
-import gradio as gr
+import torch
+from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
+from PIL import Image
+from pydantic import BaseModel, NonNegativeInt, PositiveInt
+from torch import Tensor
 
-from polymorph.apps.restyling import restyle_folder
-from polymorph.apps.translation import translate_folder
-from polymorph.checkpoints.model_file import Model
-from polymorph.images.pictures import Crop, naming, read_picture
+from polymorph.apps.backgrounds import background_of
+from polymorph.apps.folders import Inputs, PictureFolder, converter_for
+from polymorph.apps.inversion import doubt, invert
+from polymorph.apps.restyling import Framer
+from polymorph.apps.videos import translate_video
+from polymorph.conditioning import maps
+from polymorph.data.convert import Converter
+from polymorph.errors import PolymorphError
+from polymorph.images import sheets, video
+from polymorph.images.pictures import Box, Cut, naming, read_picture
+from polymorph.models.generator import Generator
 from polymorph.models.sensorium import Sensorium
-from polymorph.studio.widgets import politely, recipe, result
+from polymorph.studio.desk import Desk, Reply, Seed, Share, shown
 
-FIND = "(find out)"
-
-
-def _checked(upload: str) -> Path:
-    """One readable picture, and never an archive, under its own name."""
-    path = Path(upload)
-    with naming(path.name):
-        read_picture(path)
-    return path
+MAX_UPLOAD, PREVIEW, STYLES = 100 * 2**20, 512, 8
 
 
-def translate(
-    model: Model,
-    name: str,
-    results: Path,
-    upload: str,
-    reference: str | None,
-    domain: str,
-    face: bool,
-) -> tuple[str, list[str], str]:
-    """The sheet, the files and the command. `domain` is a Sensorium's target, else the source."""
-    picture, out = _checked(upload), Path(mkdtemp(dir=results))
-    crop: Crop | None = "face" if face else "centre" if model.crop == "face" else None
-    words = ["polymorph", "translate", name, f"./{picture.name}", "out"]
-    words += ["--align=face" if face else "--crop=centre"] if crop else []
-    if isinstance(model, Sensorium):
-        style = _checked(reference) if reference else None
-        restyle_folder(model, picture, out, [domain], style=style, crop=crop)
-        words += [f"--to={domain}", *([f"--style={style.name}"] if style else [])]
-        sheet = out / f"sheet-{domain}.png"
-    else:
-        source = domain if domain in model.domains else None
-        translate_folder(model, picture, out, model.domains, source=source, crop=crop)
-        words += [f"--from={source}"] if source else []
-        sheet = out / "sheet.png"
-    files = [
-        f.rename(out / f"{f.parent.name[:40]}-{f.name[-80:]}") for f in sorted(out.glob("*/*.png"))
-    ]
-    return str(sheet), list(map(str, files)), shlex.join(words)
+class Job(BaseModel):
+    """`domain` is a Sensorium's target, and else the source, if the user knows it."""
+
+    picture: str
+    reference: str = ""
+    domain: str = ""
+    box: tuple[NonNegativeInt, NonNegativeInt, PositiveInt] | None = None
+    face: bool = False
+    seed: Seed = 0
+    strength: Share = 1
 
 
-def build(model: Model, name: str, results: Path) -> None:
-    restyles = isinstance(model, Sensorium)
-    with gr.Row():
-        with gr.Column(scale=2):
-            # Files, not images: Gradio would decode those itself, unlike every other command.
-            upload = gr.File(label="Picture", elem_id="picture", height=160)
-            reference = gr.File(
-                label="Reference for the style", elem_id="reference", height=160, visible=restyles
+class Translate:
+    actions = ("upload", "run")
+
+    def __init__(self, desk: Desk) -> None:
+        self.desk, self.model = desk, desk.model
+
+    def describe(self) -> Reply:
+        """Only the options that suit the model."""
+        restyles, crop = isinstance(self.model, Sensorium), self.model.crop
+        cuts = crop == "face" or (not restyles and crop != "pad")
+        return {"restyles": restyles, "faces": crop == "face", "cuts": cuts, "most": MAX_UPLOAD}
+
+    async def upload(self, request: Request, name: str) -> Reply:
+        """The request's body is the file."""
+        path = self.desk.new_path(name)
+        with path.open("wb") as file:
+            async for part in request.stream():
+                if file.write(part) and file.tell() > MAX_UPLOAD:
+                    raise PolymorphError(f"{name} is above the limit of {MAX_UPLOAD >> 20} MB.")
+        preview = await run_in_threadpool(self._preview, path)
+        return self.desk.offer(path) | preview
+
+    @torch.no_grad()
+    def run(self, job: Job) -> Reply:
+        """Rows of pictures, or a video, with the command that gives the same."""
+        path, reference = (
+            self.desk.file(job.picture),
+            job.reference and self.desk.file(job.reference),
+        )
+        crop: Cut | None = Box(*job.box) if job.box and not job.face else None
+        words = [f"--box={','.join(map(str, crop))}"] if crop else []
+        if self.model.crop == "face" and not (job.face or crop):
+            crop, words = "centre", ["--crop=centre"]
+        if isinstance(self.model, Sensorium):
+            words += [f"--to={job.domain}", *[f"--strength={job.strength:g}"] * (job.strength < 1)]
+        elif job.domain:
+            words += [f"--from={job.domain}"]
+        if reference:  # The page cannot know the folders that tell two files of one name apart.
+            clash = reference.name.casefold() == path.name.casefold()
+            words += [f"--style={reference if clash else './' + reference.name}"]
+
+        with self.desk.working("Translating"):
+            if _is_video(path):
+                reply = self._film(path, reference or None, job, crop)
+                words += [f"--seed={job.seed}"] * (
+                    isinstance(self.model, Sensorium) and not reference
+                )
+            elif isinstance(self.model, Sensorium):
+                reply = self._restyle(self.model, path, reference or None, job, crop)
+                words += [f"--seed={job.seed}"] * (not reference)
+            else:
+                reply = self._invert(self.model, path, job, crop)
+        out = "out.mp4" if _is_video(path) else "out"
+        return reply | {"command": self.desk.command("translate", f"./{path.name}", out, *words)}
+
+    def _preview(self, path: Path) -> Reply:
+        if _is_video(path):
+            if (frame := next(video.Video(path).frames(), None)) is None:
+                raise PolymorphError(f"{path.name} has no frames.")
+            picture = frame.picture
+        else:
+            with naming(path.name):  # Which also refuses an archive.
+                picture = read_picture(path, background=lambda: background_of(self.model))
+        size = picture.size
+        picture.thumbnail((PREVIEW, PREVIEW))
+        return {"size": size, "preview": shown(picture)}
+
+    def _read(self, path: Path, converter: Converter) -> Inputs:
+        with ExitStack() as stack:
+            return PictureFolder(path, stack, None).only(converter, self.model)
+
+    def _invert(self, gan: Generator, path: Path, job: Job, crop: Cut | None) -> Reply:
+        inputs = self._read(path, converter_for(gan, crop or gan.square_crop))
+        found, rows, notes = invert(gan, inputs.images, job.domain or None), [], []
+        for i, (name, own) in enumerate(zip(inputs.names, found.domains, strict=True)):
+            results = {d: gan.render(found.ws[i, None], d)[0] for d in gan.domains}
+            rows.append(
+                [
+                    shown(sheets.to_picture(inputs.images[i]), "what the model sees"),
+                    shown(
+                        sheets.to_picture(results.pop(own)), f"redrawn as {own}", f"{name}-{own}"
+                    ),
+                    *(shown(sheets.to_picture(x), d, f"{name}-{d}") for d, x in results.items()),
+                ]
             )
-            choices = list(model.domains) if restyles else [FIND, *model.domains]
-            domain = gr.Dropdown(choices, label="Translate to" if restyles else "The picture is of")
-            face = gr.Checkbox(model.crop == "face", label="Crop each face as FFHQ does")
-        with gr.Column(scale=3):
-            sheet = result("Result", "translation")
-            files = gr.File(label="At the model's size", file_count="multiple", interactive=False)
-            command = recipe("translate-recipe")
+            notes.append(doubt(gan, inputs.images[i], found.errors[i].item()))
+        return {"rows": rows, "note": next(filter(None, notes), "")}
 
-    @politely
-    def run(
-        upload: str | None,
-        reference: str | None,
-        domain: str,
-        face: bool,
-        progress: gr.Progress = gr.Progress(track_tqdm=True),  # noqa: B008
-    ) -> tuple[Any, Any, str]:
-        if not upload:
-            return None, None, ""
-        progress(0, "Translating")
-        return translate(model, name, results, upload, reference, domain, face)
+    def _restyle(
+        self, model: Sensorium, path: Path, reference: Path | None, job: Job, crop: Cut | None
+    ) -> Reply:
+        framer, to = Framer(model, crop=crop), job.domain
+        inputs, styles = self._read(path, framer.converter), self._styles(model, reference, job)
+        colours, rows = maps.to_colours(inputs.planes, model.planes, model.resolution), []
+        for i, name in enumerate(inputs.names):
 
-    controls: list[Any] = [upload, reference, domain, face]
-    gr.on(
-        [c.change for c in controls], run, controls, [sheet, files, command], show_progress_on=sheet
-    )
+            def framed(image: Tensor, corners: Any = inputs.corners[i]) -> Image.Image:
+                return framer.sized(sheets.to_picture(image), corners)
+
+            given = inputs.images[i, None], inputs.planes[i, None]
+            drawn = {
+                k: model.restyle(*given, style, to, job.strength) for k, style in styles.items()
+            }
+            rows += [
+                [shown(framed(given[0][0]), "content"), shown(framed(colours[i]), "what is kept")],
+                [
+                    shown(framed(x[0]), k, f"{name}-{to}-{k.replace(' ', '')}")
+                    for k, x in drawn.items()
+                ],
+            ]
+        planes = list(map(sheets.to_picture, inputs.planes[0, :, None].float() / 127.5 - 1))
+        empty = model.conditioner.empty(planes)
+        note = f"Nothing was found by {', '.join(empty)}." if empty else ""
+        return {"rows": rows, "legend": maps.legend(model.spec.conditioning), "note": note}
+
+    def _styles(self, model: Sensorium, reference: Path | None, job: Job) -> dict[str, Tensor]:
+        if reference is None:
+            seeds = range(job.seed, job.seed + STYLES)
+            return {f"seed {seed}": model.stored_styles(job.domain, [seed]) for seed in seeds}
+        converter = converter_for(model, model.square_crop, faces_only=False)
+        images = self._read(reference, converter).images[:1]
+        return {f"like {reference.stem}": model.encode_style(images, job.domain)}
+
+    def _film(self, path: Path, reference: Path | None, job: Job, crop: Cut | None) -> Reply:
+        model, out = self.model, self.desk.new_path(f"{path.stem}-translated.mp4")
+        if isinstance(model, Sensorium):
+            how: dict[str, Any] = {"style": reference or job.seed, "strength": job.strength}
+            translate_video(model, path, out, [job.domain], crop=crop, **how)
+        else:
+            translate_video(model, path, out, model.domains, crop=crop, source=job.domain or None)
+        return {"video": self.desk.offer(out)}
+
+
+def _is_video(path: Path) -> bool:
+    return path.suffix.lower() in video.SUFFIXES
