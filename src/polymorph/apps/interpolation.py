@@ -91,8 +91,8 @@ def save_frames(frames: Iterable[Tensor], path: str | Path, fps: float | None, b
         raise PolymorphError(
             f"A loop of several latents goes in an .mp4, .gif or .webp, not {path}."
         )
-    if fps is not None and not 0.1 <= fps <= (240 if suffix == ".mp4" else 50):
-        raise PolymorphError("A video has 0.1 to 240 frames a second, and an animation up to 50.")
+    if fps is not None and not 0.1 <= fps <= 240:
+        raise PolymorphError("There can be 0.1 to 240 frames a second.")
     pictures = (sheets.enlarge(sheets.to_picture(torch.cat([*frame], dim=2))) for frame in frames)
     with Output("interpolate").file(path) as partial:
         if suffix == ".mp4":
@@ -100,7 +100,8 @@ def save_frames(frames: Iterable[Tensor], path: str | Path, fps: float | None, b
             timed = (video.Frame(picture, i / rate) for i, picture in enumerate(pictures))
             video.write(timed, partial, rate, note)
         else:
-            animation.write(pictures, partial, suffix, fps or 20, note, back)
+            most = 50 if suffix == ".gif" else 240  # Viewers play a faster GIF slowly.
+            animation.write(pictures, partial, suffix, min(fps or 20, most), note, back)
         seal(partial)
 
 
