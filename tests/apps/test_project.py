@@ -48,7 +48,7 @@ def test_undo_takes_back_each_change_on_disk(gan):
 
 def test_background_alone_invents_no_part(gan, gan_file):
     Project(gan, Path("painted")).stroke(("house", 0), 0, 0.1, ACROSS)
-    assert "two classes" in refused("masks", gan_file, "out", "--painted", "painted")
+    assert "two classes" in refused("masks", gan_file, "out", "--painted", "painted", "--seeds", 0)
 
 
 def test_a_folder_of_another_model_or_program_is_left_alone(gan):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import cli, noise_picture, pixels, refused, tiny, write_noise
-from PIL import Image, ImageDraw
+from PIL import Image
 
 import polymorph
 from polymorph.apps import inversion, translation
@@ -237,8 +237,5 @@ def test_a_box_chooses_the_crop_and_a_poor_reconstruction_is_explained():
     cli("project", "footwear", "shoe.png", "out")
     assert (pixels("out/reconstructions/wide.png") == pixels("out/reconstructions/shoe.png")).all()
     assert "could be used" in refused("project", "footwear", "wide.png", "no", "--box", "60,0,32")
-    rings = Image.new("L", (32, 32))
-    for radius in (3, 8, 13):
-        ImageDraw.Draw(rings).circle((16, 16), radius, outline=255, width=2)
-    rings.save("rings.png")
-    assert "of no kind that it knows" in cli("project", "footwear", "rings.png", "rings")
+    shoe.rotate(180).save("turned.png")
+    assert "framed otherwise" in cli("project", "footwear", "turned.png", "turned")

@@ -123,7 +123,8 @@ def _decide(census: Census, names: Names) -> Legend:
     if census.is_soft() and not (ids and not census.lossy and _all_named(ids, names)):
         return _by_colour(census.peaks(), names, NEAR)
     colours = sorted(census.counts, key=lambda colour: (sum(colour), colour))
-    if len(colours) == 1 and census.transparent:  # A cut-out.
+    background = census.palette == {(0, _BLACK)} and 0 in names
+    if len(colours) == 1 and census.transparent and not background:  # A cut-out.
         return replace(
             _by_colour([(0, 0, 0), (255,) * 3], names), colours=((colours[0], 1),), transparent=0
         )
