@@ -14,11 +14,13 @@ from polymorph.config.settings import EvaluationSettings
 from polymorph.data.batches import draw
 from polymorph.data.dataset import Dataset, Pictures, crop
 from polymorph.data.duplicates import NearCopies, signature
+from polymorph.data.parallel import in_parallel
 from polymorph.evaluation.cache import cached
 from polymorph.images.sheets import from_bytes, to_bytes
 from polymorph.metrics import distances, neighbours
 from polymorph.metrics.judges import DomainClassifier, blemished, train_network
 from polymorph.nets.backbones.features import feature_network, thumbnails
+from polymorph.ops.precision import full_precision
 from polymorph.runtime.distributed import World
 from polymorph.runtime.progress import track
 from polymorph.runtime.randomness import seeded, stream
@@ -108,8 +110,9 @@ class Evaluator:
         return {**classifier.state_dict(), "held out": torch.stack(accuracy)}
 
     def _read(self, pictures: Pictures, look: Callable[[Tensor], Observations]) -> Observations:
-        starts = track(range(0, len(pictures), 64), "Reading real images", -(-len(pictures) // 64))
-        batches = (pictures.images(range(i, min(i + 64, len(pictures)))) for i in starts)
+        pixels = in_parallel(lambda i: pictures.images([i]), range(len(pictures)))
+        starts = track(range(0, len(pictures), 64), "Reading real images")
+        batches = (torch.cat(list(islice(pixels, 64))) for _ in starts)
         return joined([{k: v.cpu() for k, v in look(x.to(self.device)).items()} for x in batches])
 
     @torch.no_grad()
@@ -189,7 +192,7 @@ class Evaluator:
     ) -> dict[Any, Observations]:
         """Share numbered jobs out among the processes. Each gets all results, joined in order."""
         mine = range(self.world.rank, jobs, self.world.size)
-        with torch.autocast(self.device.type, enabled=False):
+        with torch.autocast(self.device.type, enabled=False), full_precision():
             done = {job: work(job) for job in track(mine, name, len(mine)) if not self.give_up()}
         done = {job: result for part in self.world.all_gather(done) for job, result in part.items()}
         if len(done) < jobs:

@@ -47,8 +47,9 @@ def kernel(reals: Tensor, fakes: Tensor) -> float:
     size = min(1000, len(reals), len(fakes))
     if size < 2:
         return float("nan")
+    subsets = 1 if size == len(reals) == len(fakes) else 100
     with warnings.catch_warnings(action="ignore"):  # That it keeps all the features.
-        metric = KernelInceptionDistance(_Given(reals), 20, size, sync_on_compute=False)
+        metric = KernelInceptionDistance(_Given(reals), subsets, size, sync_on_compute=False)
     metric.update(reals.double(), real=True)
     metric.update(fakes.double(), real=False)
     with seeded("kid"):

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from polymorph.config.registry import FEATURES, lookup
 from polymorph.images.sheets import from_bytes, to_bytes
+from polymorph.ops.precision import full_precision
 
 
 def thumbnails(images: Tensor, size: int = 32) -> Tensor:
@@ -26,7 +27,8 @@ class FeatureNetwork(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """Images are first rounded to 8 bits, as they would be in a file."""
-        return self.features(from_bytes(to_bytes(images)))
+        with full_precision():
+            return self.features(from_bytes(to_bytes(images)))
 
     def features(self, images: Tensor) -> Tensor:
         raise NotImplementedError
