@@ -32,10 +32,11 @@ def observe(model: Generator, evaluator: Evaluator, count: int) -> dict[str, Obs
 
     Only the first round's features are kept. The rest count towards the distance and accuracy.
     """
-    size = model.batch_size
+    size = min(evaluator.world.all_gather(model.batch_size))
 
     def work(job: int) -> dict[str, Observations]:
-        rng, batch = stream(evaluator.seed, "test", job), min(size, count - job * size)
+        rng = stream(evaluator.seed, "test", job, device=model.device)
+        batch = min(size, count - job * size)
         ws = model.styles(model.map(normal(rng, batch, model.z_dim)))
         scene = model.scene(ws, model.core.fresh_noise(batch, rng))
         observed = {}

@@ -7,6 +7,7 @@ from torch import nn
 from polymorph.errors import PolymorphError, unknown
 from polymorph.images.pictures import Crop
 from polymorph.images.reading import FIRST_READING, Reading
+from polymorph.runtime.hardware import pixels_at_once
 
 
 class DomainModel(nn.Module):
@@ -23,7 +24,8 @@ class DomainModel(nn.Module):
     @property
     def batch_size(self) -> int:
         """How many images to draw at once, so that memory stays modest at any resolution."""
-        return max(1, min(64, 2**18 // self.resolution**2))
+        pixels = pixels_at_once(next(self.parameters()).device)
+        return max(1, pixels // max(self.resolution, 64) ** 2)
 
     @property
     def square_crop(self) -> Crop:
