@@ -9,10 +9,11 @@ class PolymorphError(Exception):
 
 
 class StoppedError(Exception):
-    """Training ended early, after a checkpoint was saved."""
+    """Training ended early, with all that it had learnt saved."""
 
-    def __init__(self, cause: str, kimg: float, exit_status: int) -> None:
-        super().__init__(f"{cause}: saved at {kimg:g} kimg. The same command continues.")
+    def __init__(self, cause: str, kimg: float | None, exit_status: int) -> None:
+        state = "stopped before training" if kimg is None else f"saved at {kimg:g} kimg"
+        super().__init__(f"{cause}: {state}. The same command continues.")
         self.exit_status = exit_status
 
 

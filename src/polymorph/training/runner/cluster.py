@@ -12,6 +12,8 @@ from typing import Any
 import torch
 from jsonargparse import ArgumentError, ArgumentParser
 from lightning import Fabric, Trainer
+from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
+from lightning.fabric.strategies.ddp import DDPStrategy
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.callbacks import Checkpoint, EarlyStopping
 
@@ -97,6 +99,8 @@ class Cluster:
             device = hardware.pick_device(accelerator)
             chosen = [device.index] if device.type == "cuda" else 1
             self.options |= {"accelerator": device.type, "devices": chosen}
+        elif accelerator in ("None", "auto", "gpu", "cuda"):
+            hardware.pick_device("cuda" if accelerator == "cuda" else "auto")
         strategy = self.options.get("strategy", "auto")
         if strategy not in ("auto", "ddp", "ddp_find_unused_parameters_true"):
             raise PolymorphError(f"fit scales out with trainer.strategy ddp, not {strategy}.")
@@ -109,13 +113,18 @@ class Cluster:
         }
         if "LOCAL_RANK" not in os.environ:
             os.environ["POLYMORPH_LAUNCHER"] = str(os.getpid())
-        # Under SLURM or torchrun, the job's shape is the default.
+        # Under SLURM or torchrun, the job's shape is the default, but not in an interactive shell.
         for name, variables in _JOB_SHAPE.items():
-            for variable in variables:
+            for variable in variables[: None if SLURMEnvironment.detect() else 1]:
                 if os.environ.get(variable, "").isdigit():
                     layout.setdefault(name, int(os.environ[variable]))
         try:
             fabric = Fabric(**layout)
+            if (
+                isinstance(fabric.strategy, DDPStrategy)
+                and not torch.distributed.is_nccl_available()
+            ):
+                fabric = Fabric(**layout, strategy=DDPStrategy(process_group_backend="gloo"))
             fabric.launch()
         except (MisconfigurationException, ValueError, RuntimeError) as error:
             raise PolymorphError(f"The trainer's devices cannot be used: {error}") from error

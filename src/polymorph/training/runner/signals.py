@@ -44,12 +44,35 @@ class StopRequest:
         self.number = number
 
 
+@contextmanager
+def requeueing(first_process: bool) -> Iterator[None]:
+    """Outside training there is nothing to save, so SLURM's warning ends the run at once."""
+
+    def leave(number: int, frame: Any) -> None:
+        _requeue(first_process)
+        raise StoppedError(signal.Signals(number).name, None, 128 + number)
+
+    if REQUEUE is None or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(REQUEUE, leave)
+    try:
+        yield
+    finally:
+        signal.signal(REQUEUE, before)
+
+
 def stopped(number: int, kimg: float, first_process: bool) -> StoppedError:
     """The error that ends a run which has saved. SLURM's warning signal also requeues its job."""
+    if number == REQUEUE:
+        _requeue(first_process)
+    return StoppedError(signal.Signals(number).name, kimg, 128 + number)
+
+
+def _requeue(first_process: bool) -> None:
     job = os.environ.get("SLURM_JOB_ID")
     if "SLURM_ARRAY_JOB_ID" in os.environ:
         job = f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
-    if number == REQUEUE and job and first_process:
+    if job and first_process:
         log.info(f"Requeueing job {job}.")
         subprocess.run(["scontrol", "requeue", job], check=False)
-    return StoppedError(signal.Signals(number).name, kimg, 128 + number)

@@ -32,7 +32,7 @@ from polymorph.training.runner.cluster import Cluster, quiet_lightning
 from polymorph.training.runner.plan import Plan, Stage, make_plan
 from polymorph.training.runner.run import Checkpoint, Run
 from polymorph.training.runner.saving import Saving
-from polymorph.training.runner.signals import StopRequest, stopped
+from polymorph.training.runner.signals import StopRequest, requeueing, stopped
 from polymorph.training.runner.tracking import LIGHTER_METRICS, Tracking, measure
 
 _NARROWER = "a smaller --data.size or --model.channel_base"
@@ -53,6 +53,7 @@ def fit(
     run, name = Run(settings.out), module.__qualname__ if module else None
     with quiet_lightning(), ExitStack() as stack:
         cluster = Cluster(settings.trainer)
+        stack.enter_context(requeueing(cluster.world.rank == 0))
         cluster.world.on_rank_zero(lambda: stack.enter_context(run.lock()))
         plan = cluster.world.on_rank_zero(lambda: make_plan(settings, run, name))
         if plan.finished:

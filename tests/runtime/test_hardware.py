@@ -1,0 +1,76 @@
+"""Cards and clusters that are not here, by what PyTorch and SLURM say of them."""
+
+import os
+import signal
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from helpers import refused
+
+import polymorph
+from polymorph.nets.backbones.features import Pixels
+from polymorph.runtime import hardware
+from polymorph.training.runner.cluster import Cluster
+
+
+def pretend(monkeypatch, **answers):
+    for name, answer in answers.items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+
+
+@pytest.mark.parametrize(
+    ("capability", "runs"), [((6, 1), False), ((7, 0), False), ((8, 9), True), ((13, 0), True)]
+)
+def test_a_card_without_kernels_is_refused_with_the_cure(monkeypatch, capability, runs):
+    builds = ["sm_75", "sm_80", "sm_90a", "sm_120", "compute_120"]
+    pretend(monkeypatch, is_available=True, device_count=1, get_device_name="Old card")
+    pretend(monkeypatch, get_device_capability=capability, get_arch_list=builds)
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    if runs:
+        assert hardware.pick_device().type == "cuda"
+    else:
+        assert "no kernels for the Old card" in refused("sample", "footwear", "out")
+
+
+@pytest.mark.parametrize(("version", "cause"), [(None, "without CUDA"), ("13.0", "CUDA 13.0")])
+def test_a_card_that_pytorch_cannot_use_is_explained(monkeypatch, version, cause):
+    pretend(monkeypatch, is_available=False)
+    monkeypatch.setattr(torch.version, "cuda", version)
+    monkeypatch.setattr(hardware.shutil, "which", lambda name: name)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    with pytest.raises(polymorph.PolymorphError, match=cause):
+        hardware.pick_device("cuda")
+
+
+@pytest.mark.parametrize(("gigabytes", "images"), [(2, 4), (15, 8), (80, 64)])
+def test_the_batch_follows_a_cards_memory(monkeypatch, gigabytes, images):
+    pretend(monkeypatch, get_device_properties=SimpleNamespace(total_memory=gigabytes << 30))
+    assert hardware.pixels_at_once(torch.device("cuda")) == images * 256**2
+
+
+def test_features_are_measured_without_tf32():
+    class Spy(Pixels):
+        def features(self, images):
+            return torch.backends.cudnn.conv.fp32_precision
+
+    assert Spy(8)(torch.zeros(1, 3, 8, 8)) == "ieee"
+    assert torch.backends.cudnn.conv.fp32_precision == "tf32"
+
+
+def test_an_interactive_slurm_shell_is_one_process():
+    os.environ.update(SLURM_JOB_NAME="bash", SLURM_NTASKS="4", SLURM_NTASKS_PER_NODE="4")
+    cluster = Cluster({"accelerator": "cpu"})
+    assert cluster.world.size == 1 and "devices" not in cluster.options
+
+
+def test_slurms_warning_requeues_a_job_that_is_still_preparing(pictures, monkeypatch):
+    Path("scontrol").write_text('#!/bin/sh\necho "$@" > requeued\n')
+    Path("scontrol").chmod(0o755)
+    os.environ.update(SLURM_JOB_ID="7", PATH=f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setattr(
+        "polymorph.training.runner.plan.prepared", lambda *_: signal.raise_signal(signal.SIGUSR1)
+    )
+    message = refused("fit", "--config", "tiny", "--data.root", pictures, status=138)
+    assert "before training" in message and Path("requeued").read_text() == "requeue 7\n"
