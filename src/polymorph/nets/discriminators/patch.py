@@ -31,7 +31,10 @@ def spectral_conv(inputs: int, outputs: int, size: int, **options: int) -> nn.Co
 
 
 def instance_norm(x: Tensor) -> Tensor:
-    """`group_norm` has a channels-last kernel, which `instance_norm` lacks."""
+    """On a CPU `group_norm` has a channels-last kernel. On a GPU it would copy there and back."""
+    if not x.is_cpu:
+        variance, mean = torch.var_mean(x.float(), dim=(2, 3), correction=0, keepdim=True)
+        return ((x - mean) * torch.rsqrt(variance + 1e-5)).to(x.dtype)
     return F.group_norm(x, x.shape[1])
 
 
