@@ -9,6 +9,7 @@ from polymorph.checkpoints.foreign import read_any
 from polymorph.checkpoints.model_file import ModelFile, read_header
 from polymorph.checkpoints.record import Record
 from polymorph.conditioning.conditioner import recorded
+from polymorph.config.architecture import level_widths
 from polymorph.config.models import FREE_OFFSETS, GANSettings, ModelSettings, SensoriumSettings
 from polymorph.config.presets import read_settings
 from polymorph.config.registry import kind_of
@@ -119,6 +120,7 @@ def _dataset(settings: Settings, base: ModelFile | None, rules: int, copy: Path 
     data, own_model = settings.data, kind_of(settings.model.kind).model
     if data.root is None and not own_model and settings.add_to:
         dataset = data_of(settings.add_to)
+        dataset = dataset.with_domains(data.domains) if data.domains else dataset
     elif data.root is None:
         raise PolymorphError("There are no pictures to train on. Give --data.root FOLDER.")
     else:
@@ -146,10 +148,18 @@ def _dataset(settings: Settings, base: ModelFile | None, rules: int, copy: Path 
         dataset = dataset.with_domains(_domains_for(settings, model.domains, dataset.domains))
         if getattr(settings.model, "layout", False) and not model.spec.core.layout:
             log.warning("The model has no layout core, and keeps its own. faces.yaml suits it.")
+        if isinstance(settings.model, GANSettings) and not settings.model.layout:
+            _compare_widths(settings.model, model.spec.core.widths, model.resolution)
         if own_model and not (base.discriminators or base.own_discriminator):
             log.warning("The model has no discriminator, so training starts fresh ones.")
     dataset.verify()
     return dataset
+
+
+def _compare_widths(settings: GANSettings, found: tuple[int, ...], size: int) -> None:
+    """NVIDIA's 256 px FFHQ file, for one, has half the paper's widths."""
+    if found != (asked := level_widths(size, settings.channel_base, settings.channel_max)):
+        log.info(f"The given core keeps its widths {found}, where the config asks for {asked}.")
 
 
 def _domains_for(settings: Settings, old: tuple[str, ...], found: tuple[str, ...]) -> list[str]:
