@@ -5,9 +5,8 @@ Usage: photographs.py MODEL SAMPLES.jpg [TRANSLATIONS.jpg]. The first seeds and 
 
 import sys
 
-import timm
 import torch
-from torch.nn import functional as F
+from judging import judged, lead
 
 import polymorph
 from polymorph.evaluation.subject import data_of
@@ -15,41 +14,10 @@ from polymorph.images import sheets
 from polymorph.metrics.neighbours import coverage
 
 COUNT = 400
-CLASSES = {  # Of ImageNet: the animal's own, and its family's, which adds lynx or dingo.
-    "cat": (range(281, 286), range(281, 294)),
-    "dog": (range(151, 269), range(151, 281)),
-    "wild": ([*range(269, 281), *range(286, 294)], [*range(151, 294)]),
-}
 
 torch.set_grad_enabled(False)
 name, grid, *picture = sys.argv[1:]
 gan, dataset = polymorph.load(name), data_of(name)
-inception = timm.create_model("inception_v3.tv_in1k", pretrained=True).eval()
-
-
-def judged(images, domain):
-    """ImageNet's features at 149 px, and the shares whose top class is of the domain."""
-    # Unlike other ImageNet networks, it takes pixels from -1 to 1.
-    parts = F.interpolate(images.clamp(-1, 1), 149, mode="bilinear").split(50)
-    features = torch.cat([inception.forward_features(part).mean(dim=(2, 3)) for part in parts])
-    top = inception.fc(features).argmax(dim=1)
-    own, family = (torch.isin(top, torch.tensor(each)).float().mean() for each in CLASSES[domain])
-    return features, f"{own:.1%} taken for it and {family:.1%} for its family"
-
-
-def lead(first, second):
-    """How much more the edges of a pair lie alike than those of two strangers."""
-
-    def edges(images):
-        grey = images.mean(dim=1, keepdim=True)
-        blurred = F.avg_pool2d(grey, 5, 1, 2, count_include_pad=False)
-        cells = F.adaptive_avg_pool2d((grey - blurred).abs(), 8).flatten(1)
-        cells = cells - cells.mean(dim=0)
-        return F.normalize(cells - cells.mean(dim=1, keepdim=True))
-
-    alike = edges(first) @ edges(second).T
-    return (alike.diagonal().mean() - alike[~torch.eye(len(alike), dtype=bool)].mean()).item()
-
 
 samples, parent, rows = gan.sample(range(COUNT)).images, gan.domains[0], {}
 sheets.grid({d: images[:10] for d, images in samples.items()}).convert("RGB").save(grid, quality=90)

@@ -9,8 +9,8 @@ from statistics import median
 from playwright.sync_api import sync_playwright
 
 MOVE = """async value => {
-    const slider = document.querySelector('input[aria-label="range slider for Truncation"]');
-    const picture = () => document.querySelector('#scene img');
+    const slider = document.querySelector('[name=truncation]');
+    const picture = () => document.querySelector('#explore .result img');
     const before = picture().src, start = performance.now();
     slider.value = value;
     slider.dispatchEvent(new Event('input', {bubbles: true}));
@@ -27,7 +27,7 @@ try:
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(address)
-        page.locator("#scene img").wait_for()
+        page.locator("#explore .result img").first.wait_for()
         page.wait_for_timeout(3000)
         times = []
         for step in range(1, 20):

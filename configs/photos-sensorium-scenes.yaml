@@ -1,0 +1,12 @@
+# Stack this on photos-sensorium.yaml for landscapes and other scenes at 128 px, whose detail stays.
+data:
+  size: 128
+  batch_size: 4
+  crop: none
+  conditioning: [edges, layout]
+model:
+  kind: sensorium
+  lr_kimg: 0.25
+  redraw_kimg: 0.15
+  crossed_kimg: 0.3
+kimg: 6
