@@ -74,6 +74,9 @@ def test_crossed_pictures_take_another_domains_planes_and_no_reconstruction_loss
     fakes, terms = module.redraw(views, "bottle", (0, 0))
     assert torch.equal(fakes.planes[:2], views["bottle"].planes[:2])
     assert torch.equal(fakes.planes[2:], views["mushroom"].planes[2:])
+    assert torch.equal(fakes.as_judged(0).images, fakes.images)
+    expected = torch.cat([fakes.images[:3], views["mushroom"].images[3:]])
+    assert torch.equal(fakes.as_judged(0.5).images, expected)
     for name, counted in (("redraw", [1, 1, 0, 0]), ("look", [0, 0, 1, 1]), ("pose", [0, 0, 1, 1])):
         (gradient,) = torch.autograd.grad(terms[name], fakes.images, retain_graph=True)
         assert gradient.flatten(1).any(dim=1).int().tolist() == counted

@@ -82,7 +82,7 @@ class GANSettings(ModelSettings):
         weight_by_size: Weigh each domain's generator loss by its number of images.
         colour_weight: Weight of the term that makes a child's mean colour follow its twin's.
         outline_weight: On a plain background: of the term that gives it its morphed twin's outline.
-        rival_share: Of the fakes that a child's discriminator sees, so many are the parent's.
+        rival_share: Of the fakes that a discriminator sees, so many are of the source domain.
         bending_weight: Weight of the term that keeps morph maps smooth.
         folding_weight: Weight of the term against folds.
         twisting_weight: Weight of the term that keeps a map from turning things.
@@ -212,6 +212,7 @@ class SensoriumSettings(ModelSettings):
         redraw_weight: Weight of the redrawing loss, on the pixels and a frozen ResNet's stages.
         crossed_share: The share of a batch that takes another domain's conditioning.
         crossed_kimg: When those crossed steps begin.
+        rival_share: Of the fakes that a discriminator sees, so many are of the source domain.
         look_weight: Weight of the term that gives a crossed result its reference's look.
         pose_weight: Weight of the term that holds it in its content's pose.
     """
@@ -239,5 +240,6 @@ class SensoriumSettings(ModelSettings):
     redraw_weight: float = setting(0.0, least=0)
     crossed_share: float = setting(0.0, least=0, most=0.9)
     crossed_kimg: float = setting(2.0, least=0)
+    rival_share: float = setting(0.0, least=0, most=1)
     look_weight: float = setting(2.0, least=0)
     pose_weight: float = setting(2.0, least=0)

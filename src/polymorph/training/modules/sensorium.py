@@ -41,9 +41,19 @@ class View:
     planes: Tensor
     stages: list[Tensor]
     paired: int = 0  # Of fakes: how many of the first are reconstructions.
+    contents: "View | None" = None  # Whose planes the others took.
 
-    def detach(self) -> "View":
-        return replace(self, images=self.images.detach(), stages=[x.detach() for x in self.stages])
+    def as_judged(self, rival_share: float) -> "View":
+        """Fakes for a discriminator's step. Some crossed ones give way to their own contents."""
+        kept = count = len(self.images)
+        if rival_share and count > self.paired:
+            kept -= int((count - self.paired) * rival_share + torch.rand((), device="cpu"))
+        rivals = self.contents or self
+        pairs = zip([self.images, *self.stages], [rivals.images, *rivals.stages], strict=True)
+        images, *stages = (
+            torch.cat([ours[:kept], theirs[kept:]]).detach() for ours, theirs in pairs
+        )
+        return View(images, self.planes, stages, self.paired)
 
 
 class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
@@ -131,7 +141,8 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
                 reals = {d: self.view(*self.conditioned(batch, d), shift) for d in batch.pixels}
                 for domain in self.domains:
                     fakes, terms = self.redraw(reals, domain, shift)
-                    judged.append((domain, reals[domain], fakes.detach(), batch.share))
+                    shown = fakes.as_judged(self.settings.rival_share)
+                    judged.append((domain, reals[domain], shown, batch.share))
                     parts = {
                         k: self.record_loss(k, domain, v, batch.share) for k, v in terms.items()
                     }
@@ -182,7 +193,7 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
             else:
                 style = encoder(reals.images)
             drawn = self.generator(planes, style, domain)
-            fakes = replace(self.view(drawn, planes, shift), paired=paired)
+            fakes = replace(self.view(drawn, planes, shift), paired=paired, contents=contents)
             terms |= self._judged(reals, fakes, domain)
             terms |= self._reconstruction(reals, fakes)
         if self.crosses:
