@@ -1,8 +1,9 @@
 """Training Sensorium: by reconstruction (section 3.1), and by crossed steps, which are ours."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -28,6 +29,7 @@ from polymorph.training.modules.base import MicroBatch, StageModule
 GENERATOR, DISCRIMINATOR = 0, 1
 LAYER_WEIGHTS = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1)  # wᵢ of equation 1: deeper layers count more.
 KL_WEIGHT = 0.05  # SPADE's.
+USUAL_OF = 32  # Pictures of a domain.
 CRITICS = {"patch": PatchDiscriminator, "pretrained": PretrainedDiscriminator}
 
 Terms = dict[str, Tensor]
@@ -154,12 +156,31 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
         self.step_optimizer(GENERATOR, generator_losses())
         self.step_optimizer(DISCRIMINATOR, (self.discriminator_loss(*each) for each in judged))
         # The statistics of SPADE's batch and spectral norms, equal in all processes.
-        for domain in self.domains[: None if self.adds else 1]:
+        for domain in self._one_for_each_generator():
             buffers = (m.generator_for(domain).buffers() for m in (self.average, self.generator))
             for average, live in zip(*buffers, strict=True):
                 average.copy_(
                     live.copy_(self.all_reduce_mean(live)) if live.is_floating_point() else live
                 )
+
+    def _one_for_each_generator(self) -> Iterable[str]:
+        return {self.generator.generator_for(domain): domain for domain in self.domains}.values()
+
+    @cached_property
+    @torch.no_grad()
+    def usual(self) -> dict[str, list[Tensor]]:
+        """Each domain's mean stages. A pass's own mean would depend on how many images fit."""
+
+        def mean_stages(domain: str) -> list[Tensor]:
+            pictures, middle = self.dataset.train(domain), [resnet.MOST_SHIFT // 2] * 2
+            images = pictures.images(range(min(USUAL_OF, len(pictures)))).to(self.device)
+            images = torch.cat([images, images.flip(3)]) if self.settings.mirror else images
+            parts = (
+                [x.sum(dim=0) for x in resnet.stages(part, middle)] for part in images.split(8)
+            )
+            return [torch.stack(sums).sum(dim=0) / len(images) for sums in zip(*parts, strict=True)]
+
+        return {domain: mean_stages(domain) for domain in self.dataset.domains}
 
     def view(self, images: Tensor, planes: Tensor, shift: Sequence[int]) -> View:
         with self.autocast():
@@ -182,7 +203,8 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
     ) -> tuple[View, Terms]:
         """A domain's fakes, reconstructions first, and the generator's weighted losses by name."""
         reals, terms = views[domain], {}
-        contents, paired = self._contents(views, domain)
+        source, paired = self._source(views, domain)
+        contents = views[source]
         planes = torch.cat([reals.planes[:paired], contents.planes[paired:]])
         with self.autocast():
             encoder = self.generator.style_encoder(domain)
@@ -197,15 +219,15 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
             terms |= self._judged(reals, fakes, domain)
             terms |= self._reconstruction(reals, fakes)
         if self.crosses:
-            terms |= self._crossing(reals, contents, fakes)
+            terms |= self._crossing(views, source, domain, fakes)
         return fakes, terms
 
-    def _contents(self, views: dict[str, View], domain: str) -> tuple[View, int]:
+    def _source(self, views: dict[str, View], domain: str) -> tuple[str, int]:
         """Whose conditioning the last of a batch take, and how many before them keep their own."""
         settings, count = self.settings, len(views[domain].images)
-        others = [view for name, view in views.items() if name != domain]
+        others = [name for name in views if name != domain]
         if not (self.crosses and others and self.images >= 1000 * settings.crossed_kimg):
-            return views[domain], count
+            return domain, count
         which, rounding = torch.rand(2, device="cpu").tolist()
         crossed = int(count * settings.crossed_share + rounding)
         return others[int(which * len(others))], count - crossed
@@ -241,18 +263,19 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
             terms["redraw"] = weight * losses.redrawing(fakes.stages, reals.stages, fakes.paired)
         return terms
 
-    def _crossing(self, reals: View, contents: View, fakes: View) -> Terms:
+    def _crossing(self, views: dict[str, View], source: str, domain: str, fakes: View) -> Terms:
         """Every step logs the same terms, so without a crossed picture these are zero."""
         paired, share = fakes.paired, 1 - fakes.paired / len(fakes.images)
         if not share:
             return dict.fromkeys(("look", "pose"), fakes.images.new_zeros(()))
 
-        def unusual(view: View, domain: View) -> list[Tensor]:
-            layers = zip(view.stages[1:-1], domain.stages[1:-1], strict=True)
-            return [x[paired:] - usual.mean(dim=0) for x, usual in layers]
+        def unusual(view: View, domain: str) -> list[Tensor]:
+            layers = zip(view.stages, self.usual[domain], strict=True)
+            return [x[paired:] - usual for x, usual in layers][1:-1]
 
-        look = losses.look_gap(*([x[paired:] for x in view.stages] for view in (fakes, reals)))
-        pose = losses.pose_gap(unusual(fakes, reals), unusual(contents, contents))
+        sides = ([x[paired:] for x in view.stages] for view in (fakes, views[domain]))
+        look = losses.look_gap(*sides)
+        pose = losses.pose_gap(unusual(fakes, domain), unusual(views[source], source))
         return {
             "look": share * self.settings.look_weight * look,
             "pose": share * self.settings.pose_weight * pose,
@@ -288,7 +311,7 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
     def setup(self, stage: str) -> None:
         super().setup(stage)
         if self.settings.compile:
-            for domain in self.domains[: None if self.adds else 1]:
+            for domain in self._one_for_each_generator():
                 self.generator.generator_for(domain).compile()
 
     def probe(self, images: int) -> None:
