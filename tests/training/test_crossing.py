@@ -14,6 +14,7 @@ from polymorph.conditioning.layout import Layout
 from polymorph.data.dataset import Dataset
 from polymorph.evaluation.subject import data_of
 from polymorph.training import SensoriumModule
+from polymorph.training.modules import sensoria
 from polymorph.training.modules.base import MicroBatch
 
 SMALL = {
@@ -114,6 +115,8 @@ def test_an_added_domain_leaves_the_old_ones_pixels(two, pictures):
     assert not torch.equal(*(new.translate(images, style, to=d) for d in ("house", "bottle")))
     faded = new.translate(images, to="house", strength=0, source="bottle")
     torch.testing.assert_close(faded, old.translate(images, images, to="bottle"), atol=1e-4, rtol=0)
+    again = sensoria.from_parent(("house", "bottle"), new)
+    assert torch.equal(*(m.translate(images, images, to="house") for m in (new, again)))
     assert "pose/house" in Path("more/metrics.csv").read_text()
 
 

@@ -50,9 +50,11 @@ def nearest_domain(domain: str, known: tuple[str, ...]) -> str:
 
 
 def from_parent(domains: tuple[str, ...], parent: Sensorium) -> Sensorium:
-    """All of it goes on learning."""
-    model = Sensorium(replace(parent.spec, domains=domains, added=()))
-    _take_weights(model, parent, nearest_domain(domains[0], parent.domains))
+    """All of it goes on learning. A domain that has a generator of its own keeps it."""
+    ordered = tuple(sorted(domains, key=parent.spec.added.__contains__))
+    added = tuple(domain for domain in ordered[1:] if domain in parent.spec.added)
+    model = Sensorium(replace(parent.spec, domains=ordered, added=added))
+    _take_weights(model, parent)
     return model
 
 
@@ -61,26 +63,21 @@ def added_to(new: tuple[str, ...], old: Sensorium) -> Sensorium:
     if not new:
         raise PolymorphError("The model already has the data's domains, so nothing is new.")
     model = Sensorium(replace(old.spec, domains=old.domains + new, added=old.spec.added + new))
-    _take_weights(model, old, old.domains[0])
+    _take_weights(model, old)
     model.bank[: len(old.bank)] = old.bank
-    for domain in model.spec.added:
-        source = old.generator_for(nearest_domain(domain, old.domains))
-        model.generator_for(domain).load_state_dict(source.state_dict())
     frozen = old.state_dict()
     for name, weight in model.named_parameters():
         weight.requires_grad_(name not in frozen)
     return model
 
 
-def _take_weights(model: Sensorium, source: Sensorium, drawing: str) -> None:
+def _take_weights(model: Sensorium, source: Sensorium) -> None:
+    like = {domain: nearest_domain(domain, source.domains) for domain in model.domains}
     pairs = [
         (model.content_encoder, source.content_encoder),
         (model.from_style, source.from_style),
-        (model.generator, source.generator_for(drawing)),
-        *(
-            (model.style_encoder(d), source.style_encoder(nearest_domain(d, source.domains)))
-            for d in model.domains
-        ),
+        *((model.generator_for(d), source.generator_for(like[d])) for d in like),
+        *((model.style_encoder(d), source.style_encoder(like[d])) for d in like),
     ]
     for ours, theirs in pairs:
         if ours is not None and theirs is not None:
