@@ -12,12 +12,19 @@ model:
   sensorium_max_width: 64
   fusion_width: 16
   style_dim: 32
-  lr: 0.001
+  coarse_fusion: true
+  discriminator: pretrained
+  optimizer: muon
+  lr: 0.002
+  lr_kimg: 0.5
   discriminator_lr_ratio: 1
-  vgg: vgg16
-  vgg_layers: 2
-  vgg_weight: 2
-  pixel_weight: 20
+  vgg: none
+  pixel_weight: 10
+  redraw_kimg: 0.2
+  redraw_weight: 3
+  crossed_share: 0.5
+  crossed_kimg: 0.5
+  pose_weight: 0.5
   average_kimg: 1
 evaluation:
   every_kimg: 0
@@ -25,5 +32,5 @@ evaluation:
   feature_size: 64
   samples: 2000
   judge_steps: 200
-kimg: 8
+kimg: 5
 checkpoint_kimg: 2

@@ -22,6 +22,7 @@ model:
   redraw_weight: 4
   crossed_share: 0.5
   crossed_kimg: 0.5
+  rival_share: 0.4
   average_kimg: 1
   mirror: true
 evaluation:

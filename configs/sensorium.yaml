@@ -15,6 +15,7 @@ model:
   redraw_weight: 4
   crossed_share: 0.5
   crossed_kimg: 10
+  rival_share: 0.4
   mirror: true
   average_kimg: 10
 evaluation:
