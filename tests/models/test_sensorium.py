@@ -1,12 +1,14 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from helpers import cli
+from helpers import cli, noise_picture, pixels
 from PIL import Image
 from torch.nn import functional as F
 
 import polymorph
+from polymorph.apps.restyling import restyle_folder
 from polymorph.config.architecture import ConditioningSpec, Plane
 from polymorph.images.sheets import from_bytes, to_bytes, to_picture, to_pixels
 from polymorph.metrics.alignment import iou
@@ -71,23 +73,23 @@ def test_translate_takes_plain_pictures(sensorium_run, dataset):
         model.translate(content, style=references[[0, 1, 0]], to="bottle")
 
 
-@pytest.mark.parametrize(("size", "margins"), [(48, (0, 0)), (128, (0, 0)), (64, (32, 0))])
+@pytest.mark.parametrize(("size", "margins"), [(96, (0, 0)), (128, (0, 0)), (64, (32, 0))])
 def test_any_size_and_aspect_gives_the_same_picture_larger(size, margins):
     model, shoes = polymorph.load("footwear-sensorium"), polymorph.load("footwear").sample(range(8))
-    own = silhouette(model.translate(shoes.images["sneaker"], to="boot"))
+    own = silhouette(model.translate(shoes.images["sneaker"], to="sandal"))
     Path("in").mkdir()
     for i, shoe in enumerate(F.pad(shoes.images["sneaker"], margins, value=-1)):
         to_picture(shoe).save(f"in/{i}.png")
-    said = cli("translate", "footwear-sensorium", "in", "out", "--to", "boot", "--size", size)
+    said = cli("translate", "footwear-sensorium", "in", "out", "--to", "sandal", "--size", size)
     assert f"enlarged to {size} px" in said
     results = torch.stack(
-        [from_bytes(to_pixels(Image.open(f"out/boot/{i}.png"))) for i in range(8)]
+        [from_bytes(to_pixels(Image.open(f"out/sandal/{i}.png"))) for i in range(8)]
     )
     assert results.shape[2:] == (size, size * (32 + sum(margins)) // 32)
     assert iou(silhouette(F.adaptive_avg_pool2d(results[..., -size:], 32)), own) >= 0.85
     large = F.interpolate(shoes.images["sneaker"], size)
     assert (
-        iou(silhouette(F.adaptive_avg_pool2d(model.translate(large, to="boot"), 32)), own) >= 0.85
+        iou(silhouette(F.adaptive_avg_pool2d(model.translate(large, to="sandal"), 32)), own) >= 0.85
     )
 
 
@@ -96,6 +98,16 @@ def test_a_model_of_padded_pictures_draws_a_wide_one_as_it_learnt():
     model.crop, wide = "pad", torch.rand(1, 3, 16, 32)
     padded = F.pad(wide, (0, 0, 8, 8), value=1)
     assert torch.equal(model.translate(wide, to="b"), model.translate(padded, to="b")[:, :, 8:24])
+
+
+def test_python_and_the_command_cut_pictures_and_references_alike():
+    model, wide = build(), noise_picture(size=(101, 50))
+    wide.save("wide.png")
+    images = from_bytes(to_pixels(wide))[None]
+    for model.crop in ("centre", "pad"):
+        restyle_folder(model, "wide.png", model.crop, ["b"], style="wide.png", size=50)
+        expected = np.asarray(to_picture(model.translate(images, images, to="b")[0]))
+        assert abs(pixels(f"{model.crop}/b/wide.png") - expected).mean() < 1.5
 
 
 def test_strength_runs_from_the_pictures_own_style_to_the_references():

@@ -15,6 +15,7 @@ from torch import Tensor
 from polymorph.apps.backgrounds import background_of
 from polymorph.apps.outputs import Output
 from polymorph.conditioning.conditioner import Conditioner
+from polymorph.conditioning.extractor import Size
 from polymorph.conditioning.landmarkers import MOST_PEOPLE
 from polymorph.data.convert import Converted, Converter
 from polymorph.data.parallel import in_parallel
@@ -45,13 +46,15 @@ class Inputs:
     images: Tensor
     planes: Tensor
     corners: Sequence[Points] = ()  # Of each in its photograph.
+    sizes: Sequence[Size] = ()  # Of the photographs.
 
     @staticmethod
     def stack(names: Sequence[str], results: Sequence[Converted], channels: int) -> "Inputs":
         pictures = ([with_channels(r.picture, channels), *r.planes] for r in results)
         pixels = torch.stack([torch.cat([to_pixels(p) for p in each]) for each in pictures])
         images, planes = from_bytes(pixels[:, :channels]), pixels[:, channels:]
-        return Inputs(list(names), images, planes, [result.corners for result in results])
+        corners, sizes = [r.corners for r in results], [r.source_size for r in results]
+        return Inputs(list(names), images, planes, corners, sizes)
 
 
 def converter_for(
@@ -159,13 +162,14 @@ class PictureFolder:
         self,
         output: Output,
         paste: bool = False,
-        sized: Callable[[Image.Image, Points], Image.Image] | None = None,
+        sized: Callable[[Image.Image, Size], Image.Image] | None = None,
     ) -> Callable[[str, Inputs, Tensor], None]:
         """Takes a folder's name, a batch and its results, which `paste` puts in their photos."""
         last: dict[str, tuple[str, Image.Image]] = {}  # A photograph's faces come in a row.
 
         def write(folder: str, inputs: Inputs, results: Tensor) -> None:
-            for name, corners, image in zip(inputs.names, inputs.corners, results, strict=True):
+            places = zip(inputs.names, inputs.corners, inputs.sizes, results, strict=True)
+            for name, corners, size, image in places:
                 stem, picture = name, to_picture(image)
                 if paste:
                     stem, photograph = self._origins[name]
@@ -174,7 +178,7 @@ class PictureFolder:
                         photo = photograph()
                     last[folder] = stem, (picture := framing.paste(photo, picture, corners))
                 elif sized:
-                    picture = sized(picture, corners)
+                    picture = sized(picture, size)
                 output.picture(f"{folder}/{stem}.png", picture)
 
         return write

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
-import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
 from polymorph.apps.folders import Inputs, converter_for, translating
 from polymorph.conditioning import maps
+from polymorph.conditioning.extractor import Size
 from polymorph.errors import PolymorphError
 from polymorph.images import pictures, sheets
-from polymorph.images.framing import Points
 from polymorph.images.pictures import Cut
 from polymorph.models.sensorium import Sensorium
+from polymorph.ops.resize import resize
 from polymorph.runtime import limits
 from polymorph.runtime.progress import log
 
@@ -35,7 +35,7 @@ class Framer:
         if not 1 <= self.size <= MAX_SIZE:
             raise PolymorphError(f"Results have sizes from 1 to {MAX_SIZE} px, not {size}.")
         crop = crop or (model.framing if self.whole else "face")
-        self.converter = converter_for(model, crop, model.conditioner)
+        self.model, self.converter = model, converter_for(model, crop, model.conditioner)
         if self.size != model.resolution:
             how = "enlarged" if self.size > model.resolution else "reduced"
             log.info(
@@ -43,14 +43,13 @@ class Framer:
                 f"and its results are {how} to {self.size} px."
             )
 
-    def sized(self, result: Image.Image, corners: Points) -> Image.Image:
-        if not self.whole:
-            return pictures.resize(result, self.size)
-        frame, margins = corners[2] - corners[0], -corners[0]  # Padding lies outside the picture.
-        sides = frame - 2 * margins
-        width, height = (round(side * self.size / sides.min()) for side in sides)
-        left, top, right, bottom = (np.array([margins, frame - margins]) / frame * result.size).flat
-        return result.resize((width, height), Image.Resampling.LANCZOS, (left, top, right, bottom))
+    def sized(self, result: Image.Image, source: Size) -> Image.Image:
+        image = sheets.from_bytes(sheets.to_pixels(result))[None]
+        strip = max(source) > pictures.MAX_ASPECT * min(source)  # Only padding lets one in.
+        if strip or not self.whole:
+            return sheets.to_picture(resize(image, self.size, self.size)[0])
+        width, height = (round(side * self.size / min(source)) for side in source)
+        return sheets.to_picture(self.model.unframed(image, height, width)[0])
 
 
 def blend(styles: Tensor, steps: int) -> Tensor:

@@ -117,7 +117,7 @@ def translate_video(
         if paste:
             parts = [framing.paste(shot.frame.picture, part, shot.corners) for part in parts]
         elif framer:
-            parts = [framer.sized(part, shot.corners) for part in parts]
+            parts = [framer.sized(part, shot.frame.picture.size) for part in parts]
         return replace(shot.frame, picture=Image.fromarray(np.hstack([*map(np.array, parts)])))
 
     with output.file(out) as path:

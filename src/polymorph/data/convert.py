@@ -23,6 +23,7 @@ class Converted:
     planes: list[Image.Image]
     enlarged: bool
     corners: Points  # Of its place in the source picture.
+    source_size: tuple[int, int]
 
 
 class Converter:
@@ -86,4 +87,4 @@ class Converter:
             frame = pictures.square(picture, self.crop, self.background)
         resized = pictures.resize(frame, self.size)
         planes = self.conditioner(frame, resized.size, own or {}) if self.conditioner else []
-        return Converted(resized, planes, min(frame.size) < self.size, corners)
+        return Converted(resized, planes, min(frame.size) < self.size, corners, picture.size)

@@ -18,6 +18,7 @@ from polymorph.models.base import DomainModel
 from polymorph.nets.sensorium.content import PYRAMID_LEVELS, ContentEncoder
 from polymorph.nets.sensorium.spade import SpadeGenerator
 from polymorph.nets.sensorium.style import StyleEncoder, VariationalEncoder
+from polymorph.ops.resize import resize
 
 
 class Sensorium(DomainModel):
@@ -84,7 +85,7 @@ class Sensorium(DomainModel):
 
     def condition(self, images: Tensor) -> Tensor:
         """Φ: the images' conditioning planes at the model's scale, uint8 `(B, P, h, w)`."""
-        frames = self._frames(images)
+        frames = self._frames(images, self.framing)
         found = (self.conditioner(p, pictures.fitted_size(p, self.resolution)) for p in frames)
         planes = [torch.cat(list(map(to_pixels, each))) for each in found]
         return torch.stack(planes).to(self.device)
@@ -104,8 +105,8 @@ class Sensorium(DomainModel):
     def encode_style(self, images: Tensor, domain: str) -> Tensor:
         """F: styles `(B, style_dim)` of pictures of `domain`. Styles can be blended linearly."""
         self._check(images, "style")
-        if min(images.shape[2:]) != self.resolution:
-            images = self._scaled(images)
+        if images.shape[2:] != (self.resolution, self.resolution):
+            images = self._scaled(images, "pad" if self.crop == "pad" else "centre")
         style: Tensor = self.style_encoder(domain)(images.to(self.device))
         return style
 
@@ -164,10 +165,10 @@ class Sensorium(DomainModel):
             )
         planes = self.condition(content) if planes is None else self._at_scale(planes)
         styles = style.to(self.device).expand(len(content), -1)
-        images = content if strength == 1 else self._scaled(content)
+        images = content if strength == 1 else self._scaled(content, self.framing)
         parts = zip(*(x.split(self.batch_size) for x in (images, planes, styles)), strict=True)
         drawn = torch.cat([self.restyle(x, p, s, to, strength, source) for x, p, s in parts])
-        return self._unframed(drawn, *content.shape[2:])
+        return self.unframed(drawn, *content.shape[2:])
 
     def restyle(
         self,
@@ -205,7 +206,7 @@ class Sensorium(DomainModel):
     def _draw(self, planes: Tensor, styles: Tensor, to: str | None) -> Tensor:
         """A model of centred subjects has seen no wide picture, and distorts what is in one.
 
-        So the square around the subject is drawn again on its own, and fades into the rest.
+        So the square around the subject is drawn again on its own. If there is more, it fades in.
         """
         whole, side = self.forward(planes, styles, to), self.resolution
         axis = 2 if planes.shape[2] > side else 3
@@ -217,16 +218,20 @@ class Sensorium(DomainModel):
             start = spare // 2 if central else min(max(0, (low + high - side) // 2), spare)
             square = self(planes[i, None].narrow(axis, start, side), styles[i, None], to)
             inside = (places + side * (start == 0)).minimum(side - places + side * (start == spare))
-            weight = (inside * 16 / side).clamp(max=1).view(-1, *[1] * (3 - axis))
+            weight = (
+                (inside * (16 / side if high - low > side else 2))
+                .clamp(max=1)
+                .view(-1, *[1] * (3 - axis))
+            )
             whole[i, None].narrow(axis, start, side).lerp_(square, weight)
         return whole
 
-    def _frames(self, images: Tensor) -> list[Image.Image]:
+    def _frames(self, images: Tensor, crop: pictures.Crop) -> list[Image.Image]:
         self._check(images, "content")
-        return [pictures.square(to_picture(image), self.framing) for image in images]
+        return [pictures.square(to_picture(image), crop) for image in images]
 
-    def _scaled(self, images: Tensor) -> Tensor:
-        frames = (pictures.resize(frame, self.resolution) for frame in self._frames(images))
+    def _scaled(self, images: Tensor, crop: pictures.Crop) -> Tensor:
+        frames = (pictures.resize(frame, self.resolution) for frame in self._frames(images, crop))
         return from_bytes(torch.stack([to_pixels(frame) for frame in frames]))
 
     def _at_scale(self, planes: Tensor) -> Tensor:
@@ -236,12 +241,18 @@ class Sensorium(DomainModel):
         size = [round(side * self.resolution / min(height, width)) for side in (height, width)]
         return maps.resized(planes, self.planes, size)
 
-    def _unframed(self, drawn: Tensor, height: int, width: int) -> Tensor:
-        frame = (max(height, width),) * 2 if self.framing == "pad" else (height, width)
-        if drawn.shape[2:] != frame:
-            drawn = F.interpolate(drawn, frame, mode="bicubic", antialias=True).clamp(-1, 1)
-        top, left = (frame[0] - height) // 2, (frame[1] - width) // 2
-        return drawn[:, :, top : top + height, left : left + width]
+    def unframed(self, drawn: Tensor, height: int, width: int) -> Tensor:
+        """At a size, without any padding that `framing` gave a picture of that aspect."""
+        if self.framing == "pad":
+            top, left = (
+                min(
+                    round(self.resolution * (1 - side / max(height, width)) / 2),
+                    self.resolution // 2 - 1,
+                )
+                for side in (height, width)
+            )
+            drawn = drawn[:, :, top : self.resolution - top, left : self.resolution - left]
+        return resize(drawn, height, width)
 
     def _check(self, images: Tensor, role: str) -> None:
         least = 2 * self.stride
