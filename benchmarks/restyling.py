@@ -37,7 +37,8 @@ grids = []
 for source, target in (pair.split(":") for pair in pairs.split(",")):
     # Contents and references repeat if there are fewer, but no pair does.
     contents, references = (
-        dataset.val(d).images(i % len(dataset.val(d)) for i in range(COUNT)) for d in (source, target)
+        dataset.val(d).images(i % len(dataset.val(d)) for i in range(COUNT))
+        for d in (source, target)
     )
     rows = {source: contents[:SHOWN], "reference": references[:SHOWN]}
     for name, model in models.items():

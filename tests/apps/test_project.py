@@ -6,7 +6,7 @@ from helpers import cli, contents, random_gan, refused
 
 import polymorph
 from polymorph.apps import edits
-from polymorph.apps.painted import read_by_domain
+from polymorph.apps.painted import read_by_domain, starting_domain
 from polymorph.apps.project import Project
 
 ACROSS = [(0, 0.5), (1, 0.5)]
@@ -31,6 +31,36 @@ def test_a_project_opens_as_it_was_left_and_as_masks_reads_it(gan):
         torch.testing.assert_close(found, project.masks)
 
 
+def on_disk():
+    return {path: data for path, data in contents("painted").items() if path.name != "samples.json"}
+
+
+def test_a_large_correction_stays_a_correction(gan):
+    project = Project(gan, Path("painted"))
+    for part in (0, 1):
+        project.stroke(("bottle", 0), part, 0.02, [(0.2 + part / 2, 0.5)])
+    project.stroke(("house", 1), 0, 0.3, ACROSS)
+    assert project.source == starting_domain("painted", project.masks) == "bottle"
+
+
+def test_two_studios_on_one_folder_keep_each_others_work(gan):
+    first, second = (Project(gan, Path("painted")) for _ in range(2))
+    first.stroke(("house", 0), 0, 0.1, ACROSS)
+    first.mark(("house", 0), "tip", (0.5, 0.1))
+    second.stroke(("house", 0), 1, 0.05, [(0.1, 0.1)])
+    first.mark(("house", 0), "foot", (0.5, 0.9))
+    second.stroke(("house", 0), None, 0.05, [(0.5, 0.9)])
+    work = Project(gan, Path("painted")).on(("house", 0))
+    assert work.mask.unique().tolist() == [0, 1, 255] and list(work.points) == ["tip"]
+
+
+def test_a_second_models_edits_have_a_file_of_their_own(gan, gan_file):
+    for model, name in ((random_gan(), "theirs"), (gan, "ours")):
+        edits.save_direction(model, edits.own_file(model), name, edits.find_directions(model)[0])
+    assert edits.own_file(gan) != edits.USUAL_FILE
+    assert "grid.png" in cli("edit", gan_file, "out", "--direction", "ours")
+
+
 def test_undo_takes_back_each_change_on_disk(gan):
     project, states = Project(gan, Path("painted")), []
     project.stroke(("house", 0), 0, 0.1, ACROSS)
@@ -39,11 +69,11 @@ def test_undo_takes_back_each_change_on_disk(gan):
         lambda: project.mark(("house", 0), "tip", (0.5, 0.5)),
         lambda: project.clear(("house", 0)),
     ):
-        states.append(contents("painted"))
+        states.append(on_disk())
         change()
     for state in reversed(states):
         project.undo()
-        assert contents("painted") == state
+        assert on_disk() == state
 
 
 def test_background_alone_invents_no_part(gan, gan_file):

@@ -1,6 +1,5 @@
-"""The studio in headless Chromium. POLYMORPH_SCREENSHOTS names a folder to keep pictures in."""
+"""The studio in headless Chromium."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -49,11 +48,6 @@ class Studio:
             link.click()
         download.value.save_as(path := Path("downloads", download.value.suggested_filename))
         return path
-
-    def shoot(self, name):
-        if folder := os.environ.get("POLYMORPH_SCREENSHOTS"):
-            self.page.wait_for_timeout(500)
-            self.page.screenshot(path=Path(folder, f"{name}.png"))
 
 
 @pytest.fixture(scope="module")

@@ -37,7 +37,6 @@ def test_the_gallery_edits_and_blends_hold_and_can_be_made_again(studio):
     expect(python).to_contain_text("[1].apply(gan, w, -2.0)")
     on_screen = pixels(boot := studio.download(saves.nth(2)))
     assert boot.name == "seed15-boot-it's taller-edited.png" and on_screen.shape == (32, 32)
-    studio.shoot("studio")
     save_edit("both")
     tab.get_by_label("Name").fill("renamed")
     press("Rename")

@@ -117,7 +117,6 @@ def test_learning_correcting_and_a_dataset_with_keypoints(studio):
     user.sees("boot 3")
     user.stroke("sole", 0.4)
     user.has("boot 3", "sneaker 0", "sneaker 1")
-    studio.shoot("studio-label")
 
     user.tab.get_by_label("Format").select_option("coco")
     user.tab.get_by_label("Pictures").fill("4")

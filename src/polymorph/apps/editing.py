@@ -65,7 +65,8 @@ def write_edits(
     """
     output, usual = Output("edit", out), Path(out) / edits.USUAL_FILE
     named_elsewhere = not (name or usual.exists() or arrays.is_array(direction))
-    file = file or (edits.USUAL_FILE if named_elsewhere and edits.USUAL_FILE.exists() else usual)
+    if file is None:
+        file = own if named_elsewhere and (own := edits.own_file(gan)).exists() else usual
     if direction.isdecimal():
         gan, named = subjects.open(gan)
         known = {str(i): d for i, d in enumerate(edits.find_directions(gan, layers, gan.w_dim))}

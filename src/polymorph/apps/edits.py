@@ -140,6 +140,11 @@ def load_directions(gan: Generator, path: str | Path) -> dict[str, Direction]:
     return {name: d for name, d in saved.directions.items() if saved.space_of(name) in known}
 
 
+def own_file(gan: Generator, usual: Path = USUAL_FILE) -> Path:
+    """Where the studio keeps this model's edits."""
+    return earlier.own_place(gan, usual, lambda path: _read(gan, path))
+
+
 def saved_against(gan: Generator, path: str | Path, name: str) -> Generator:
     """The model as it was when one of `load_directions` was saved."""
     return earlier.weights_of(gan, _read(gan, Path(path)).space_of(name))

@@ -1,7 +1,8 @@
 """Masks that a user painted on samples, and which samples those were."""
 
+import json
 from collections.abc import Container, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path, PurePosixPath
 
 import torch
@@ -23,6 +24,7 @@ from polymorph.images.sheets import from_bytes, to_pixels
 from polymorph.models.generator import Generator
 from polymorph.runtime.progress import log
 
+SAMPLES = "samples.json"  # In a project: whose samples were painted.
 _TRUNCATIONS = [step / 20 for step in range(2, 25)]
 _MOST_TRIED = 12  # Masks that the search looks at.
 _CLEARLY = 1.05  # Outlines must fit another truncation so much better than the one given.
@@ -64,8 +66,15 @@ def read_by_domain(
 
 
 def most_painted(masks: Mapping[str, Painted]) -> str:
-    """The domain that labels start in, unless the user says. The others hold corrections."""
     return max(masks, key=lambda d: sum(int((m != UNLABELLED).sum()) for m in masks[d].values()))
+
+
+def starting_domain(folder: str | Path, masks: Mapping[str, Painted]) -> str:
+    """Where labels start, unless the user says: where a project was begun, or the most paint is."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        if (begun := json.loads(Path(folder, SAMPLES).read_bytes())["begun_on"]) in masks:
+            return str(begun)
+    return most_painted(masks)
 
 
 def painted_on(

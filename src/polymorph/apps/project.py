@@ -4,9 +4,11 @@ It holds `classes.json`, `<domain>/<seed>.png` and `points.json`, as `polymorph 
 """
 
 import json
+import math
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,7 @@ from torch import Tensor
 
 from polymorph.apps import keypoints, labellers, painted
 from polymorph.apps.outputs import Output
+from polymorph.apps.painted import SAMPLES
 from polymorph.checkpoints import earlier
 from polymorph.data.masks import MOST_COLOURS, mask_picture
 from polymorph.data.sources import CLASSES
@@ -24,7 +27,7 @@ from polymorph.images.reading import UNLABELLED
 from polymorph.models.generator import Generator
 from polymorph.runtime.files import write_text
 
-POINTS, SAMPLES = "points.json", "samples.json"
+POINTS = "points.json"
 UNDO_STEPS = 200
 
 Point = tuple[float, float]  # x and y, from 0 to 1.
@@ -45,13 +48,15 @@ class Project:
     def __init__(self, gan: Generator, folder: Path) -> None:
         self.gan, self.folder, self.parts = gan, folder, ["background", "part 1"]
         self.work: dict[Key, Work] = {}
-        self.changes = 0  # Since it was opened, which tells a newer view of it from an older.
+        self.changes = 0  # Counts on disk too, which tells a newer view of it from an older.
+        self._begun_on: str | None = None
         self._history: list[tuple[Key, Work]] = []
         if folder.exists() and (folder.is_file() or any(folder.iterdir())):
             self._read()
 
     def stroke(self, key: Key, part: int | None, radius: float, path: Sequence[Point]) -> None:
-        """Paint a line of `radius`, as a share of the side. Without a `part` it erases."""
+        """Paint a line whose `radius` is a share of the side. No `part` erases, points too."""
+        self._catch_up()
         if part is not None and not 0 <= part < len(self.parts):
             raise PolymorphError(f"There is no part {part}. Reload the page.")
         size, work = self.gan.resolution, self.on(key)
@@ -66,22 +71,30 @@ class Project:
         mask = (blank if work.mask is None else work.mask).masked_fill(
             inside, UNLABELLED if part is None else part
         )
-        self._change(key, replace(work, mask=None if torch.equal(mask, blank) else mask))
+        points = {
+            name: at
+            for name, at in work.points.items()
+            if part is not None or min(math.dist(at, each) for each in path) > radius
+        }
+        self._change(key, Work(None if torch.equal(mask, blank) else mask, points))
 
     def mark(self, key: Key, name: str, point: Point) -> None:
-        """Place a named keypoint. All of them lie in one domain, where labels then start."""
+        """Place a named keypoint. All of them lie in the domain where labels start."""
         if not name.strip():
             raise PolymorphError("Name the keypoint first.")
-        if self.pointed not in (None, key[0]):
-            raise PolymorphError(f"Keypoints start in one domain, and yours are in {self.pointed}.")
+        self._catch_up()
+        if self.work and self.source != key[0]:
+            raise PolymorphError(f"Labels start in {self.source}, so mark the keypoints there.")
         work = self.on(key)
         self._change(key, replace(work, points=work.points | {name: point}))
 
     def clear(self, key: Key) -> None:
+        self._catch_up()
         self._change(key, Work())
 
     def undo(self) -> Key:
         """Take back the last change, and say which sample it was on."""
+        self._catch_up()
         if not self._history:
             raise PolymorphError("There is nothing to undo.")
         key, work = self._history[-1]
@@ -91,6 +104,7 @@ class Project:
 
     def name_part(self, part: int, name: str) -> None:
         """Rename a part, or add the next one."""
+        self._catch_up()
         if not name.strip() or name in self.parts[:part] + self.parts[part + 1 :]:
             raise PolymorphError("Each part needs a name of its own.")
         if not 0 <= part <= min(len(self.parts), MOST_COLOURS - 1):
@@ -122,7 +136,8 @@ class Project:
         """The domain that labels start in. Strokes on the others are corrections."""
         if not self.work:
             raise PolymorphError("Paint a sample first, or mark a keypoint.")
-        return self.pointed or painted.most_painted(self.masks)
+        begun = self._begun_on if self._begun_on in self.masks else None
+        return self.pointed or begun or painted.most_painted(self.masks)
 
     def snapshot(self) -> "Project":
         """One to learn from, which later changes leave alone."""
@@ -142,7 +157,7 @@ class Project:
         return labeller, keypoints.from_points(self.gan, marks, domain=source) if marks else None
 
     def _change(self, key: Key, work: Work) -> None:
-        before = self.on(key)
+        before, self._begun_on = self.on(key), self._begun_on if self.work else key[0]
         self._write(key, work)
         self._history = [*self._history[1 - UNDO_STEPS :], (key, before)]
 
@@ -158,34 +173,41 @@ class Project:
         elif before.mask is not None:
             output.claim([name])
             (self.folder / name).unlink(missing_ok=True)
-        self.work[key], self.changes = work, self.changes + 1
+        self.work[key] = work
         if work.mask is None and not work.points:
             del self.work[key]
-        if work.points != before.points:
-            self._write_notes(self.parts)
+        self._write_notes(self.parts)
 
     def _write_notes(self, parts: list[str]) -> None:
         earlier.keep(self.gan)
-        about = {"latent_space": self._space, "points_on": self.pointed}
-        notes = {SAMPLES: about, CLASSES: dict(enumerate(parts)), POINTS: self.marks}
+        about = {"latent_space": self._space, "begun_on": self._begun_on, "points_on": self.pointed}
+        notes: dict[str, object] = {CLASSES: dict(enumerate(parts)), POINTS: self.marks}
+        notes[SAMPLES] = about | {"changes": self.changes + 1}
         for name, record in notes.items():
             write_text(self.folder / name, json.dumps(record, ensure_ascii=False) + "\n")
         self.parts, self.changes = parts, self.changes + 1
 
-    @property
+    @cached_property
     def _space(self) -> str:
         return earlier.latent_space(self.gan)
+
+    def _catch_up(self) -> None:
+        """Another studio may have the folder open, and its strokes must not be painted away."""
+        file = self.folder / SAMPLES
+        if file.exists() and json.loads(file.read_bytes())["changes"] != self.changes:
+            self._read()
 
     def _read(self) -> None:
         try:
             about, names = (json.loads((self.folder / f).read_bytes()) for f in (SAMPLES, CLASSES))
             space, pointed = str(about["latent_space"]), about["points_on"]
+            self.changes, self._begun_on = int(about["changes"]), about["begun_on"]
             self.parts = [str(names[str(i)]) for i in range(len(names))]
         except (FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError):
             raise PolymorphError(f"{self.folder} is no project of the studio's.") from None
         if not earlier.is_known(self.gan, space):
             raise PolymorphError(f"{self.folder} belongs to the samples of another model.")
-        self.gan = earlier.weights_of(self.gan, space)
+        self.gan, self.work, self._history = earlier.weights_of(self.gan, space), {}, []
         if any(self.folder.glob("*/*.png")):
             domains, size = self.gan.domains, self.gan.resolution
             for domain, masks in painted.read_by_domain(self.folder, size, domains)[0].items():

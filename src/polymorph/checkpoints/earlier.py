@@ -1,9 +1,13 @@
 """A run's earlier weights, kept because edits and latents mean nothing without their own."""
 
+import glob
 import hashlib
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from polymorph.checkpoints.model_file import ModelFile
+from polymorph.errors import PolymorphError
 from polymorph.models.generator import Generator
 from polymorph.runtime.progress import log
 
@@ -37,6 +41,23 @@ def is_known(gan: Generator, space: str) -> bool:
     """Whether `space` is the model's own, or one that its run had."""
     path = _place(gan, space)
     return space == latent_space(gan) or bool(path and path.is_file())
+
+
+def own_place(gan: Generator, usual: Path, read: Callable[[Path], object]) -> Path:
+    """`usual`, or one beside it if that is another model's, which `read` says by an error."""
+    marked = usual.parent.glob(f"{glob.escape(usual.stem)}-{'?' * 8}{usual.suffix}")
+    for path in (*sorted(marked), usual):
+        with suppress(PolymorphError):
+            if path == usual or path.stem[-8:] in _prefixes(gan):
+                read(path)
+                return path
+    return usual.with_stem(f"{usual.stem}-{latent_space(gan)[:8]}")
+
+
+def _prefixes(gan: Generator) -> set[str]:
+    """Of the model's space, and of those that its run had."""
+    place = _place(gan, space := latent_space(gan))
+    return {space[:8], *(kept.name[:8] for kept in (place.parent.glob("*") if place else ()))}
 
 
 def weights_of(gan: Generator, space: str) -> Generator:

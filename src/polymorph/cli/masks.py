@@ -46,7 +46,7 @@ def run_masks(argv: Sequence[str]) -> None:
     labeller, truncation = None, args.truncation
     if args.painted:
         ids, classes = painted.read_by_domain(args.painted, gan.resolution, gan.domains, source)
-        source = args.source or painted.most_painted(ids)
+        source = args.source or painted.starting_domain(args.painted, ids)
         if source not in ids:
             raise PolymorphError(f"{args.painted} has masks of {', '.join(ids)}, not of {source}.")
         own = ids.pop(source)

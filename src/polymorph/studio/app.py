@@ -57,7 +57,7 @@ def build_app(desk: Desk, directions: Path, project: Path | None) -> FastAPI:
 
     @app.get("/files/{token}")
     def download(token: str) -> FileResponse:
-        return FileResponse(desk.file(token))
+        return FileResponse(desk.file(token)[0])
 
     app.mount("/", StaticFiles(directory=PAGE, html=True))
     app.middleware("http")(_own_page_only)

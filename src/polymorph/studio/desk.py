@@ -30,7 +30,7 @@ class Desk:
         self.model, self.name, self._folder = model, name, folder
         self.progress: Reply | None = None
         self.closed = False
-        self._files: dict[str, Path] = {}
+        self._files: dict[str, tuple[Path, str]] = {}
         self._busy = Lock()
 
     @contextmanager
@@ -52,12 +52,13 @@ class Desk:
     def new_path(self, name: str) -> Path:
         return Path(mkdtemp(dir=self._folder)) / plain(name)
 
-    def offer(self, path: Path) -> Reply:
+    def offer(self, path: Path, name: str = "") -> Reply:
         """Let the page fetch a file. It can name no other."""
-        self._files[token := secrets.token_hex(16)] = path
+        self._files[token := secrets.token_hex(16)] = path, name or path.name
         return {"name": path.name, "token": token, "url": f"/files/{token}"}
 
-    def file(self, token: str) -> Path:
+    def file(self, token: str) -> tuple[Path, str]:
+        """Its place, and the name that the user knows it by."""
         if token not in self._files:
             raise PolymorphError("The studio has been restarted since. Choose the file again.")
         return self._files[token]

@@ -13,7 +13,6 @@ from polymorph.apps import edits
 from polymorph.apps.interpolation import between
 from polymorph.apps.morphing import Reshape, reshaped
 from polymorph.apps.walks import write_walk
-from polymorph.checkpoints.earlier import latent_space
 from polymorph.errors import PolymorphError, unknown
 from polymorph.images import sheets
 from polymorph.models.generator import Generator
@@ -51,12 +50,10 @@ class Explore:
     actions = ("gallery", "draw", "save", "rename", "delete", "film")
 
     def __init__(self, desk: Desk, gan: Generator, directions: Path) -> None:
-        self.desk, self.gan, self.file, self._writing = desk, gan, directions, Lock()
-        try:
-            edits.load_directions(gan, directions)
-        except PolymorphError as error:
-            self.file = directions.with_stem(f"{directions.stem}-{latent_space(gan)[:8]}")
-            log.warning(f"{error} This model's edits go into {self.file}.")
+        self.desk, self.gan, self._writing = desk, gan, Lock()
+        self.file = edits.own_file(gan, directions)
+        if self.file != directions:
+            log.info(f"This model's edits are in {self.file}, since {directions} is another's.")
         half, every = gan.num_ws // 2, range(gan.num_ws)
         self.layers = {"shape": every[:half], "colour": every[half:], "all": every}
         self.found = cache(lambda layers: edits.find_directions(gan, self.layers[layers], SLIDERS))

@@ -1,6 +1,7 @@
 """The Label tab: paint a few samples, and watch the labels appear in every domain."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 from threading import RLock
 from typing import Annotated
@@ -15,13 +16,11 @@ from polymorph.apps.datasets.formats import FORMATS
 from polymorph.apps.keypoints import Pointer
 from polymorph.apps.labellers import Labeller
 from polymorph.apps.project import POINTS, Key, Project
-from polymorph.checkpoints.earlier import latent_space
+from polymorph.checkpoints.earlier import own_place
 from polymorph.data.masks import MOST_COLOURS, PALETTE, mask_picture
-from polymorph.errors import PolymorphError
 from polymorph.images import sheets
 from polymorph.images.reading import UNLABELLED
 from polymorph.models.generator import Generator
-from polymorph.runtime.progress import log
 from polymorph.studio.desk import Desk, Name, Reply, Seed, Share, plain, shown
 
 SHOWN, MOST_EXPORTED = 6, 10_000
@@ -67,14 +66,10 @@ class Label:
 
     def __init__(self, desk: Desk, gan: Generator, folder: Path | None) -> None:
         self.desk, self._changing = desk, RLock()
-        usual = Path(plain(f"painted-{Path(desk.name).stem}"))
-        try:
-            self.project = Project(gan, folder or usual)
-        except PolymorphError as error:
-            if folder:
-                raise
-            self.project = Project(gan, Path(f"{usual}-{latent_space(gan)[:8]}"))
-            log.warning(f"{error} This model's strokes go into {self.project.folder}.")
+        given = Path(desk.name).absolute()
+        name = given.parent.name if given.name == "model.safetensors" else given.stem
+        usual = Path(plain(f"painted-{name}").replace(".", "-"))
+        self.project = Project(gan, folder or own_place(gan, usual, partial(Project, gan)))
         self.gan = self.project.gan
         self._learnt: Learnt | None = None
 
@@ -89,6 +84,7 @@ class Label:
                 "keypoints": list({name: 0 for each in project.marks.values() for name in each}),
                 "formats": list(FORMATS),
                 "command": self._command() if project.work else "",
+                "source": project.source if project.work else None,
                 "changes": project.changes,
             }
 

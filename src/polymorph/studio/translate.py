@@ -17,6 +17,7 @@ from polymorph.apps.inversion import doubt, invert
 from polymorph.apps.restyling import Framer
 from polymorph.apps.videos import translate_video
 from polymorph.conditioning import maps
+from polymorph.conditioning.extractor import Size
 from polymorph.data.convert import Converter
 from polymorph.errors import PolymorphError
 from polymorph.images import sheets, video
@@ -60,15 +61,13 @@ class Translate:
                 if file.write(part) and file.tell() > MAX_UPLOAD:
                     raise PolymorphError(f"{name} is above the limit of {MAX_UPLOAD >> 20} MB.")
         preview = await run_in_threadpool(self._preview, path)
-        return self.desk.offer(path) | preview
+        return self.desk.offer(path, name) | preview
 
     @torch.no_grad()
     def run(self, job: Job) -> Reply:
         """Rows of pictures, or a video, with the command that gives the same."""
-        path, reference = (
-            self.desk.file(job.picture),
-            job.reference and self.desk.file(job.reference),
-        )
+        path, name = self.desk.file(job.picture)
+        reference, its_name = self.desk.file(job.reference) if job.reference else (None, "")
         crop: Cut | None = Box(*job.box) if job.box and not job.face else None
         words = [f"--box={','.join(map(str, crop))}"] if crop else []
         if self.model.crop == "face" and not (job.face or crop):
@@ -78,22 +77,22 @@ class Translate:
         elif job.domain:
             words += [f"--from={job.domain}"]
         if reference:  # The page cannot know the folders that tell two files of one name apart.
-            clash = reference.name.casefold() == path.name.casefold()
-            words += [f"--style={reference if clash else './' + reference.name}"]
+            clash = its_name.casefold() == name.casefold()
+            words += [f"--style={reference if clash else './' + its_name}"]
 
         with self.desk.working("Translating"):
             if _is_video(path):
-                reply = self._film(path, reference or None, job, crop)
+                reply = self._film(path, reference, job, crop)
                 words += [f"--seed={job.seed}"] * (
                     isinstance(self.model, Sensorium) and not reference
                 )
             elif isinstance(self.model, Sensorium):
-                reply = self._restyle(self.model, path, reference or None, job, crop)
+                reply = self._restyle(self.model, path, reference, job, crop)
                 words += [f"--seed={job.seed}"] * (not reference)
             else:
                 reply = self._invert(self.model, path, job, crop)
         out = "out.mp4" if _is_video(path) else "out"
-        return reply | {"command": self.desk.command("translate", f"./{path.name}", out, *words)}
+        return reply | {"command": self.desk.command("translate", f"./{name}", out, *words)}
 
     def _preview(self, path: Path) -> Reply:
         if _is_video(path):
@@ -136,8 +135,8 @@ class Translate:
         colours, rows = maps.to_colours(inputs.planes, model.planes, model.resolution), []
         for i, name in enumerate(inputs.names):
 
-            def framed(image: Tensor, corners: Any = inputs.corners[i]) -> Image.Image:
-                return framer.sized(sheets.to_picture(image), corners)
+            def framed(image: Tensor, size: Size = inputs.sizes[i]) -> Image.Image:
+                return framer.sized(sheets.to_picture(image), size)
 
             given = inputs.images[i, None], inputs.planes[i, None]
             drawn = {

@@ -80,7 +80,7 @@ export class Tab {
     this.key = `${model.name} ${name}`;
     this.values = JSON.parse(localStorage.getItem(this.key)) ?? {};
     this.form.onsubmit = (event) => event.preventDefault();
-    this.form.addEventListener("input", () => this.keep(), { capture: true });
+    this.element.addEventListener("input", () => this.keep(), { capture: true });
     for (const slider of this.form.querySelectorAll("[type=range]")) {
       slider.ariaLabel = slider.parentElement.textContent.trim();
       slider.after(make("output"));
@@ -92,7 +92,7 @@ export class Tab {
   }
 
   get fields() {
-    return [...this.form.querySelectorAll("select, input:not([type=file])")];
+    return [...this.element.querySelectorAll("select, input:not([type=file])")];
   }
 
   // Call once the lists have their options.

@@ -57,7 +57,7 @@ export class Explore extends Tab {
       row([...reply.pictures, reply.blend].map(figure)),
       row(reply.maps.map(figure)),
       recipe("To save these from Python", reply.python),
-      recipe("To apply the saved edit", reply.command),
+      recipe("To apply the saved edit alone, with each domain's own shape", reply.command),
     );
     await this.showGallery(view);
   }

@@ -170,7 +170,7 @@ export class Label extends Tab {
   // The parts, the painted samples and the command, unless a later reply has already given them.
   list(about) {
     if (about.changes < this.about.changes) return;
-    const { parts, colours, samples, keypoints, folder, command } = (this.about = about);
+    const { parts, colours, samples, keypoints, folder, command, source } = (this.about = about);
     const { name } = this.controls;
     if (this.values.tool >= parts.length) this.values.tool = 1;
     const { tool } = this.values;
@@ -187,7 +187,7 @@ export class Label extends Tab {
     const painted = samples.map(([domain, seed]) =>
       choice([`${domain} ${seed}`], this.shows({ domain, seed }), () => this.go([domain, seed])),
     );
-    fill(this.find(".painted"), samples.length && "Painted:", ...painted);
+    fill(this.find(".painted"), source && `Labels start in ${source}. Painted:`, ...painted);
     this.find(".folder").textContent = folder;
     fill(this.find(".command"), recipe("To label a thousand", command));
   }

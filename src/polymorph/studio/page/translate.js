@@ -38,7 +38,9 @@ export class Translate extends Tab {
       this.upload(input.name, input.files[0]);
     };
     this.letCropMove();
+    Object.assign(this, JSON.parse(sessionStorage.getItem(this.key)));
     this.arrange();
+    this.run();
   }
 
   // Left, top and side in the picture's pixels, if it is cut to a square.
@@ -62,6 +64,7 @@ export class Translate extends Tab {
     for (const [name, visible] of Object.entries(shown)) controls[name].parentElement.hidden = !visible;
     controls.forget.hidden = !files.reference;
     this.find(".source").hidden = !files.picture;
+    if (files.picture) this.find(".source img").src = files.picture.preview.url;
     this.crop.hidden = !box;
     if (!box) return;
     const [left, top, side] = box;
@@ -95,6 +98,7 @@ export class Translate extends Tab {
   async upload(role, file) {
     this.chosen[role] = file;
     delete this.files[role];
+    sessionStorage.removeItem(this.key);
     fill(this.result);
     await this.attempt(async () => {
       if (file?.size > this.about.most) {
@@ -104,7 +108,6 @@ export class Translate extends Tab {
       if (this.chosen[role] !== file) return;
       this.files[role] = reply;
       if (role === "picture" && reply) {
-        this.find(".source img").src = reply.preview.url;
         this.centre = reply.size.map((length) => length / 2);
         this.set({ side: 1 });
       }
@@ -115,6 +118,8 @@ export class Translate extends Tab {
 
   async translate(outdated) {
     const { picture, reference } = this.files;
+    const files = { picture, reference: reference && { token: reference.token } };
+    sessionStorage.setItem(this.key, JSON.stringify({ files, centre: this.centre }));
     if (!picture) return;
     const face = this.about.faces && this.values.face;
     const job = { ...this.values, face, picture: picture.token, reference: reference?.token, box: this.box };
