@@ -1,4 +1,4 @@
-"""Draw the pictures of docs/applications.md and docs/sensorium.md."""
+"""Draw the pictures of docs/applications.md."""
 
 import shutil
 import sys
@@ -14,14 +14,13 @@ from polymorph.evaluation.subject import data_of
 from polymorph.images import sheets
 from polymorph.ops.silhouette import silhouette
 
-model, bags, sensorium, figures = sys.argv[1:]
+model, bags, figures = sys.argv[1:]
 with tempfile.TemporaryDirectory() as folder:
     dataset, sneakers = data_of(model), polymorph.load(model).sample(range(10)).images["sneaker"]
     output = Output("sample", folder)
     for domain in dataset.domains:
         for i, image in enumerate(dataset.val(domain).images(range(4))):
-            for place in ("photos", domain):
-                output.picture(f"{place}/{domain}{i}.png", sheets.to_picture(image))
+            output.picture(f"photos/{domain}{i}.png", sheets.to_picture(image))
     for seed, mask in enumerate(silhouette(sneakers) * torch.where(torch.arange(32) < 17, 1, 2)):
         output.picture(f"painted/{seed}.png", mask_picture(mask))
 
@@ -41,18 +40,6 @@ with tempfile.TemporaryDirectory() as folder:
         ),
         ("translation", "sheet", ["translate", model, f"{folder}/photos", out]),
         ("bags", "grid", ["sample", bags, out]),
-        (
-            "sensorium",
-            "sheet-sandal",
-            [
-                "translate",
-                sensorium,
-                f"{folder}/sneaker",
-                out,
-                "--to=sandal",
-                f"--style={folder}/sandal",
-            ],
-        ),
     ]:
         assert main(words) == 0
         shutil.copy(f"{out}/{result}.png", f"{figures}/{figure}.png")

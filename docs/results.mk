@@ -2,6 +2,7 @@
 
 AFHQ ?= afhq
 PETS ?= pets
+SEASONS ?= seasons
 R := runs/results
 PY := $(BIN)/python
 FIGURES := docs/figures
@@ -10,7 +11,7 @@ FOOTWEAR := $(FIT) --config footwear.yaml
 PARENT := $(R)/parents/footwear/parent.safetensors
 FROM_PARENT := $(FOOTWEAR) --config free-offsets.yaml --parent $(PARENT)
 
-RESULTS := $(addprefix results-,photographs footwear baselines shapes scarce pets applications sensorium ablations pets-sensorium)
+RESULTS := $(addprefix results-,photographs footwear baselines shapes scarce pets applications sensorium footwear-sensorium ablations)
 .PHONY: $(RESULTS)
 $(RESULTS): .venv/installed-extras
 
@@ -23,6 +24,7 @@ results-photographs:
 	OMP_NUM_THREADS=1 $(PHOTOS) --data.domains '[cat,dog]' --minutes 30 --out $(R)/photos
 	$(POLYMORPH) test $(R)/photos --translations 0
 	$(PY) benchmarks/photographs.py $(R)/photos $(FIGURES)/photos.jpg $(FIGURES)/photos-translated.jpg
+	$(PY) benchmarks/screenshots.py $(R)/photos $(FIGURES)
 	$(PHOTOS) --data.domains '[wild]' --add-to $(R)/photos --minutes 5 --out $(R)/wild
 	$(POLYMORPH) test $(R)/wild --translations 0 --samples 200
 	$(PY) benchmarks/photographs.py $(R)/wild $(FIGURES)/photos-wild.jpg
@@ -82,15 +84,24 @@ $(R)/footwear.safetensors: | .venv/installed-extras
 
 results-applications:
 	$(POLYMORPH) test footwear --translations 200
-	$(PY) benchmarks/translation.py footwear footwear-sensorium $(FIGURES)/both.png
+	$(PY) benchmarks/translation.py footwear
 	$(FOOTWEAR) --add-to footwear --data.root builtin:bags --data.domains bag --kimg 16 --out $(R)/bags
 	$(POLYMORPH) test $(R)/bags --data.root builtin:footwear+bags --samples 500 --translations 0 --evaluation.judge_steps 60
-	$(PY) benchmarks/figures.py footwear $(R)/bags footwear-sensorium $(FIGURES)
+	$(PY) benchmarks/figures.py footwear $(R)/bags $(FIGURES)
 
-results-sensorium:
+RESTYLE := $(FIT) --config photos-sensorium.yaml
+results-sensorium: results-photographs
+	$(RESTYLE) --data.root $(PETS) --data.domains '[cat,dog]' --kimg 10 --out $(R)/Sensorium
+	$(PY) benchmarks/restyling.py $(FIGURES)/sensorium.jpg cat:dog,dog:cat $(R)/Sensorium
+	ln -sfn photos $(R)/Polymorphic-GAN
+	$(PY) benchmarks/restyling.py $(FIGURES)/both.jpg cat:dog,dog:cat $(R)/Sensorium $(R)/Polymorphic-GAN
+	$(RESTYLE) --config photos-sensorium-scenes.yaml --data.root $(SEASONS) --kimg 3.6 --out $(R)/seasons \
+	    --evaluation.features resnet18 --evaluation.feature_size 128
+	$(PY) benchmarks/restyling.py $(FIGURES)/seasons.jpg summer:winter,winter:summer $(R)/seasons
+
+results-footwear-sensorium:
 	$(FIT) --config footwear-sensorium.yaml
-	$(FIT) --config footwear-sensorium.yaml --data.conditioning silhouette --kimg 4 --out $(R)/silhouette
-	for run in runs/footwear-sensorium $(R)/silhouette; do $(POLYMORPH) test $$run --samples 900 || exit; done
+	$(POLYMORPH) test runs/footwear-sensorium --samples 900
 
 results-ablations:
 	for letter in a b c d e; do \
@@ -98,7 +109,3 @@ results-ablations:
 	done
 	$(POLYMORPH) compare $(R)/ablations/* --out $(R)/compared/ablations
 	cp $(R)/compared/ablations/grid.png $(FIGURES)/ablations.png
-
-results-pets-sensorium:
-	$(FIT) --config pets-sensorium.yaml --data.root $(AFHQ)
-	$(POLYMORPH) test --config pets-sensorium.yaml --picture $(FIGURES)/pets-sensorium.png

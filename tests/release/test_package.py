@@ -15,6 +15,7 @@ import pytest
 from helpers import ROOT, cli, write_shapes
 
 from polymorph.config.presets import PRESETS
+from polymorph.studio.app import PAGE
 
 pytestmark = pytest.mark.release
 
@@ -33,6 +34,7 @@ def test_the_wheel_and_a_git_url_work_in_a_clean_environment(tmp_path):
     (wheel,) = Path("dist").iterdir()
     carried = {f"polymorph/configs/{path.name}" for path in PRESETS.iterdir()}
     carried |= {"polymorph/py.typed", "polymorph/shipped/footwear-sensorium.safetensors"}
+    carried |= {f"polymorph/studio/page/{path.name}" for path in PAGE.iterdir()}
     assert carried <= set(zipfile.ZipFile(wheel).namelist())
 
     venv.create("clean", with_pip=True)
@@ -61,15 +63,16 @@ def test_the_readmes_python():
 
 
 def test_the_readmes_commands():
-    """Training is cut short by stacking tiny.yaml, and the studio has its own tests."""
+    """Training is cut short by stacking a tiny preset."""
     write_shapes(Path("pictures"), {"house": 20, "bottle": 10})
     lines = [
         shlex.split(line, comments=True) for block in blocks("sh") for line in block.splitlines()
     ]
-    commands = [words[1:] for words in lines if words[:1] == ["polymorph"] and words[1] != "studio"]
+    commands = [words[1:] for words in lines if words[:1] == ["polymorph"]]
     assert len(commands) >= 4
     for words in commands:
-        cli(*words, *(["--config", "tiny.yaml", "--minutes", "null"] if words[0] == "fit" else []))
+        tiny = "tiny-sensorium" if "photos-sensorium.yaml" in words else "tiny"
+        cli(*words, *(["--config", tiny, "--minutes", "null"] if words[0] == "fit" else []))
 
 
 def test_the_notebook():
