@@ -1,5 +1,5 @@
 # Sensorium on your own photographs at 64 px, on a CPU: it keeps their layout, and learns under a
-# pretrained discriminator. Give the pictures as --data.root, and the time that you have as --minutes.
+# pretrained discriminator. Give the pictures as --data.root, and your time as --minutes.
 data:
   size: 64
   batch_size: 8
