@@ -38,9 +38,7 @@ def path_lengths(images: Tensor, ws: Tensor, direction: Tensor) -> Tensor:
 
 def redrawing(fakes: Sequence[Tensor], reals: Sequence[Tensor], paired: int) -> Tensor:
     """The L1 distance summed over layers, in which only the first `paired` images count."""
-    layers = zip(fakes, reals, strict=True)
-    gaps = ((fake[:paired] - real[:paired]).abs().sum() / fake.numel() for fake, real in layers)
-    return torch.stack([gap.float() for gap in gaps]).sum()
+    return feature_l1(fakes, reals, [1] * len(fakes), paired)
 
 
 def look_gap(fakes: Sequence[Tensor], references: Sequence[Tensor]) -> Tensor:
