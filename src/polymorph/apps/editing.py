@@ -64,7 +64,9 @@ def write_edits(
     saved in `file`, which is by default in `out`. If `out` has none, names come from the studio's.
     """
     output, usual = Output("edit", out), Path(out) / edits.USUAL_FILE
-    named_elsewhere = not (name or usual.exists() or arrays.is_array(direction))
+    named_elsewhere = not (
+        name or usual.exists() or direction.isdecimal() or arrays.is_array(direction)
+    )
     if file is None:
         file = own if named_elsewhere and (own := edits.own_file(gan)).exists() else usual
     if direction.isdecimal():

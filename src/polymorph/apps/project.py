@@ -179,7 +179,6 @@ class Project:
         self._write_notes(self.parts)
 
     def _write_notes(self, parts: list[str]) -> None:
-        earlier.keep(self.gan)
         about = {"latent_space": self._space, "begun_on": self._begun_on, "points_on": self.pointed}
         notes: dict[str, object] = {CLASSES: dict(enumerate(parts)), POINTS: self.marks}
         notes[SAMPLES] = about | {"changes": self.changes + 1}
@@ -189,6 +188,8 @@ class Project:
 
     @cached_property
     def _space(self) -> str:
+        """Of the weights, which their run keeps once anything is written for them."""
+        earlier.keep(self.gan)
         return earlier.latent_space(self.gan)
 
     def _catch_up(self) -> None:

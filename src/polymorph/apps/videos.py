@@ -95,7 +95,8 @@ def translate_video(
             first = next(shots)
             shots, inputs = chain([first], shots), first.inputs
             source = model.recognise(inputs.images, inputs.planes)[0]
-        shots = _steadied(shots, model, film)
+        if any(plane.kind == "scores" for plane in model.planes):
+            shots = _steadied(shots, model, film)
 
         def draw(shot: _Shot, domain: str) -> Tensor:
             inputs = (shot.inputs.images, shot.inputs.planes, styles[domain])
