@@ -79,16 +79,14 @@ class Translate:
         if reference:  # The page cannot know the folders that tell two files of one name apart.
             clash = its_name.casefold() == name.casefold()
             words += [f"--style={reference if clash else './' + its_name}"]
+        elif isinstance(self.model, Sensorium):
+            words += [f"--seed={job.seed}"]
 
         with self.desk.working("Translating"):
             if _is_video(path):
                 reply = self._film(path, reference, job, crop)
-                words += [f"--seed={job.seed}"] * (
-                    isinstance(self.model, Sensorium) and not reference
-                )
             elif isinstance(self.model, Sensorium):
                 reply = self._restyle(self.model, path, reference, job, crop)
-                words += [f"--seed={job.seed}"] * (not reference)
             else:
                 reply = self._invert(self.model, path, job, crop)
         out = "out.mp4" if _is_video(path) else "out"
@@ -149,7 +147,7 @@ class Translate:
                     for k, x in drawn.items()
                 ],
             ]
-        planes = list(map(sheets.to_picture, inputs.planes[0, :, None].float() / 127.5 - 1))
+        planes = list(map(sheets.to_picture, sheets.from_bytes(inputs.planes[0, :, None])))
         empty = model.conditioner.empty(planes)
         note = f"Nothing was found by {', '.join(empty)}." if empty else ""
         return {"rows": rows, "legend": maps.legend(model.spec.conditioning), "note": note}
