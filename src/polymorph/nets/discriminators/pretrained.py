@@ -12,9 +12,8 @@ from polymorph.nets.discriminators.base import Discriminator
 from polymorph.nets.discriminators.patch import spectral_conv
 from polymorph.ops.precision import autocast
 
-GAIN = (
-    3  # Spectral norm alone leaves the heads too gentle to find what a good generator gets wrong.
-)
+# Spectral norm alone leaves the heads too gentle to find what a good generator gets wrong.
+GAIN = 3
 
 
 @dataclass(frozen=True)
