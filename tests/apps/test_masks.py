@@ -101,11 +101,15 @@ def test_mistakes_are_named(footwear):
         )
 
 
-def test_binary_masks_and_editors_palettes(footwear):
+@pytest.mark.parametrize("names", [(), ("background", "shoe")])
+def test_binary_masks_are_a_background_and_one_part(footwear, names):
     samples = footwear.sample(range(2))
     outlines = silhouette(samples.images["sneaker"])
-    labeller = labellers.from_painted(footwear, dict(enumerate(outlines * 255)), steps=40)
+    labeller = labellers.from_painted(footwear, dict(enumerate(outlines * 255)), names, steps=40)
     assert iou(masks.label(footwear, labeller, samples.w).masks["sneaker"] == 1, outlines) > 0.8
+
+
+def test_editors_palettes():
     for seed, palette in enumerate(
         ([9, 9, 9, 255, 0, 0, 0, 0, 200], [9, 9, 9, 0, 0, 200, 255, 0, 0])
     ):

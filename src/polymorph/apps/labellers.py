@@ -140,10 +140,12 @@ def from_painted(
     seed: int = 0,
     domain: str | None = None,
     corrections: Mapping[str, Mapping[int, Tensor]] | None = None,
+    binary: bool = True,
 ) -> Labeller:
     """From class ids `(H, W)` painted on a few of a domain's samples, by their seeds.
 
     `corrections` are painted on other domains' samples, where the moved masks are wrong.
+    255 is unlabelled, but with `binary`, masks of only 0 and 255 are a background and one part.
     """
     source, size = domain or gan.domains[0], (gan.resolution, gan.resolution)
     painted = {source: masks, **(corrections or {})}
@@ -153,7 +155,7 @@ def from_painted(
     for name, mask in (each for by_seed in painted.values() for each in by_seed.items()):
         check_size(f"of seed {name}", tuple(mask.shape[::-1]), size, "a sample")
     every = torch.stack([m for each in painted.values() for m in each.values()])
-    every = every if classes else _binary_as_ids(every)
+    every = every // 255 if binary and _ids(every) == {0, 255} else every
     own, *others = every.long().to(gan.device).split([len(each) for each in painted.values()])
     _class_count(own)
     count = _class_count(every)
@@ -206,11 +208,6 @@ def check_size(name: str, size: tuple[int, ...], wanted: tuple[int, ...], of: st
 
 def _ids(labels: Tensor) -> set[int]:
     return {each for mask in labels for each in mask.unique().tolist()}
-
-
-def _binary_as_ids(labels: Tensor) -> Tensor:
-    """Masks of black and white alone mean a background and one part, if none are named."""
-    return labels // 255 if _ids(labels) == {0, 255} else labels
 
 
 def _class_count(labels: Tensor) -> int:

@@ -152,7 +152,7 @@ class Project:
                 raise PolymorphError(f"Labels start in {source}, with the keypoints. Paint it too.")
             own = masks.pop(source)
             labeller = labellers.from_painted(
-                self.gan, own, self.parts, domain=source, corrections=masks
+                self.gan, own, self.parts, domain=source, corrections=masks, binary=False
             )
         return labeller, keypoints.from_points(self.gan, marks, domain=source) if marks else None
 
