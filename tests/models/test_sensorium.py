@@ -14,6 +14,7 @@ from polymorph.images.sheets import from_bytes, to_bytes, to_picture, to_pixels
 from polymorph.metrics.alignment import iou
 from polymorph.models.sensorium import Sensorium
 from polymorph.nets.sensorium.spade import Injection
+from polymorph.ops.resize import resize
 from polymorph.ops.silhouette import silhouette
 from polymorph.training.modules.sensoria import sensorium_spec
 
@@ -91,6 +92,14 @@ def test_any_size_and_aspect_gives_the_same_picture_larger(size, margins):
     assert (
         iou(silhouette(F.adaptive_avg_pool2d(model.translate(large, to="sandal"), 32)), own) >= 0.85
     )
+
+
+def test_thin_straps_survive_a_slight_enlargement():
+    boots = polymorph.load("footwear").sample(range(24)).images["boot"]
+    own = polymorph.load("footwear-sensorium").translate(boots, to="sandal")
+    pictures = (to_picture(x).resize((32, 32), Image.Resampling.BOX) for x in resize(own, 48, 48))
+    back = from_bytes(torch.stack(list(map(to_pixels, pictures))))
+    assert iou(silhouette(back), silhouette(own)) >= 0.85
 
 
 def test_a_model_of_padded_pictures_draws_a_wide_one_as_it_learnt():

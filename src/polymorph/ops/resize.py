@@ -3,7 +3,7 @@
 from torch import Tensor
 from torch.nn import functional as F
 
-CORRECTIONS = 6
+CORRECTIONS = 10
 
 
 def resize(images: Tensor, height: int, width: int) -> Tensor:
