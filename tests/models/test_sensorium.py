@@ -119,6 +119,18 @@ def test_python_and_the_command_cut_pictures_and_references_alike():
         assert abs(pixels(f"{model.crop}/b/wide.png") - expected).mean() < 1.5
 
 
+@pytest.mark.parametrize("strength", [0.5, 1])
+def test_several_styles_for_each_image_equal_one_at_a_time(strength):
+    model, images, styles = build().eval(), torch.randn(2, 3, 32, 32), torch.randn(6, 256)
+    planes, styles = model.condition(images), styles[:, : model.spec.style_dim]
+    each = [
+        model.restyle(images[i // 3, None], planes[i // 3, None], styles[i, None], "b", strength)
+        for i in range(6)
+    ]
+    together = model.restyle(images, planes, styles, "b", strength)
+    torch.testing.assert_close(together, torch.cat(each), atol=1e-4, rtol=1e-4)
+
+
 def test_strength_runs_from_the_pictures_own_style_to_the_references():
     model, shoes = polymorph.load("footwear-sensorium"), polymorph.load("footwear").sample(range(4))
     boots, sandals = from_bytes(to_bytes(shoes.images["boot"])), shoes.images["sandal"]

@@ -82,10 +82,12 @@ def style_grid(
         for name, image, planes, shown in zip(
             inputs.names, inputs.images, inputs.planes, colours, strict=True
         ):
-            results = [
-                model.restyle(image[None], planes[None], style[None], to, strength, source)[0]
-                for style in styles
-            ]
+            results = torch.cat(
+                [
+                    model.restyle(image[None], planes[None], some, to, strength, source)
+                    for some in styles.split(model.batch_size)
+                ]
+            )
             rows[f"{len(rows)}. {name}"] = [sheets.to_picture(x) for x in (image, shown, *results)]
     return sheets.grid(rows, ["content", "conditioning"])
 

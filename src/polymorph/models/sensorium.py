@@ -182,18 +182,21 @@ class Sensorium(DomainModel):
         """At the model's scale, `strength` of the way from the images' own styles to `styles`.
 
         An image's own style is that in `source`, or else in the domain that it is recognised as.
+        Each image may have several styles in a row, and gives a result in each.
         """
         if not 0 <= strength <= 1:
             raise PolymorphError(f"The strength must be from 0 to 1, not {strength:g}.")
+        many = len(styles) // len(images)
         if strength == 1:
-            return self._draw(planes, styles, to)
+            return self._draw(planes.repeat_interleave(many, 0), styles, to)
         sources = [source] * len(images) if source else self.recognise(images, planes)
         results = []
-        for i, own in enumerate(sources):
-            style = self.encode_style(images[i, None], own).lerp(styles[i, None], strength)
-            result = self._draw(planes[i, None], style, to)
+        for i, (own, theirs) in enumerate(zip(sources, styles.split(many), strict=True)):
+            blended = self.encode_style(images[i, None], own).lerp(theirs, strength)
+            given = planes[i].expand(many, -1, -1, -1), blended
+            result = self._draw(*given, to)
             if self.generator_for(own) is not self.generator_for(to):
-                result = self._draw(planes[i, None], style, own).lerp(result, strength)
+                result = self._draw(*given, own).lerp(result, strength)
             results.append(result)
         return torch.cat(results)
 

@@ -137,14 +137,12 @@ class Translate:
                 return framer.sized(sheets.to_picture(image), size)
 
             given = inputs.images[i, None], inputs.planes[i, None]
-            drawn = {
-                k: model.restyle(*given, style, to, job.strength) for k, style in styles.items()
-            }
+            drawn = model.restyle(*given, torch.cat(list(styles.values())), to, job.strength)
             rows += [
                 [shown(framed(given[0][0]), "content"), shown(framed(colours[i]), "what is kept")],
                 [
-                    shown(framed(x[0]), k, f"{name}-{to}-{k.replace(' ', '')}")
-                    for k, x in drawn.items()
+                    shown(framed(x), k, f"{name}-{to}-{k.replace(' ', '')}")
+                    for k, x in zip(styles, drawn, strict=True)
                 ],
             ]
         planes = list(map(sheets.to_picture, sheets.from_bytes(inputs.planes[0, :, None])))
