@@ -1,4 +1,6 @@
 import weakref
+from collections import Counter
+from copy import deepcopy
 from functools import partialmethod
 from pathlib import Path
 
@@ -175,6 +177,30 @@ def test_activations_do_not_grow_with_the_number_of_domains(dataset):
         return most
 
     assert peak(dataset.domains) == peak(dataset.domains[:2]) > 0
+
+
+def test_domains_take_turns_in_every_phase_and_the_others_stay_as_they_are(dataset):
+    turns = Counter()
+
+    class Count(lightning.Callback):
+        def on_train_batch_start(self, trainer, module, *rest):
+            self.before = deepcopy(module.discriminators), module.augment.strength.clone()
+
+        def on_train_batch_end(self, trainer, module, outputs, *rest):
+            turns.update(outputs.keys())
+            for i, domain in enumerate(module.domains):
+                due = f"discriminator/{domain}" in outputs
+                assert (module.augment.strength[i] != self.before[1][i]) == due
+                old, new = (nets.of(domain).dense for nets in (self.before[0], module.discriminators))
+                assert torch.equal(old.weight, new.weight) != (due or f"r1/{domain}" in outputs)
+
+    data = MultiDomainDataModule(dataset, batch_size=2)
+    # A period of the number of domains, at which the steps' own turn would be the same each time.
+    module = PolymorphicGANModule(data, settings(domains_per_step=1, r1_every=3))
+    module.augment.strength.fill_(0.4)
+    trainer(max_steps=9, enable_checkpointing=False, callbacks=[Count()]).fit(module, data)
+    for phase, count in (("generator", 3), ("discriminator", 3), ("r1", 1)):
+        assert [turns[f"{phase}/{domain}"] for domain in dataset.domains] == [count] * 3
 
 
 def test_the_average_has_its_half_life():

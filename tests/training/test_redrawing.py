@@ -148,6 +148,7 @@ def test_latents_keep_their_pictures_when_the_run_goes_on(trained, dataset, pict
         ("--config", "conditional-finetuned", "--model.discriminator", "residual"),
         ("--model.discriminator", "residual", "--model.r1_weight", 1, "--model.path_weight", 1),
         ("--model.augment", "true", "--model.colour_weight", 1, "--trainer.precision", "bf16"),
+        ("--model.domains_per_step", 1, "--kimg", 0.012),
         ("--data.domains", "[mushroom,bottle]", "--model.images_per_pass", 1),
     ],
 )

@@ -79,6 +79,7 @@ class GANSettings(ModelSettings):
         path_weight: Weight of the path-length penalty.
         path_every: Steps between path-length penalties.
         mixing: Probability of style mixing.
+        domains_per_step: So many domains take a step, in turn. By default all do.
         weight_by_size: Weigh each domain's generator loss by its number of images.
         colour_weight: Weight of the term that makes a child's mean colour follow its twin's.
         outline_weight: On a plain background: of the term that gives it its morphed twin's outline.
@@ -134,6 +135,7 @@ class GANSettings(ModelSettings):
     path_weight: float = setting(2.0, least=0)
     path_every: int = 4
     mixing: float = setting(0.9, least=0, most=1)
+    domains_per_step: int | None = None
     weight_by_size: bool = True
     colour_weight: float = setting(0.0, least=0)
     outline_weight: float = setting(0.0, least=0)

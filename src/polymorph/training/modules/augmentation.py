@@ -19,7 +19,7 @@ class AdaptiveAugmentation(nn.Module):
 
     strength: Tensor
     ramp: Tensor
-    real_signs: Tensor
+    excess: Tensor  # Of this step's real logits' mean sign over the target, for those that took it.
 
     def __init__(self, counts: Mapping[str, int], settings: GANSettings) -> None:
         super().__init__()
@@ -27,7 +27,7 @@ class AdaptiveAugmentation(nn.Module):
         ramp = [min(LONGEST_RAMP, RAMP_EPOCHS * count) for count in counts.values()]
         self.register_buffer("strength", torch.zeros(len(counts)))
         self.register_buffer("ramp", torch.tensor(ramp).float(), persistent=False)
-        self.register_buffer("real_signs", torch.zeros(len(counts)), persistent=False)
+        self.register_buffer("excess", torch.zeros(len(counts)), persistent=False)
 
     def forward(self, images: Tensor, domain: str, rng: torch.Generator) -> Tensor:
         if not self.settings.augment:
@@ -35,14 +35,15 @@ class AdaptiveAugmentation(nn.Module):
         return augment(images, self.strength[self.domains.index(domain)], rng)
 
     def observe(self, domain: str, real_logits: Tensor, share: float) -> None:
-        self.real_signs[self.domains.index(domain)] += share * real_logits.detach().sign().mean()
+        above = real_logits.detach().sign().mean() - self.settings.augment_target
+        self.excess[self.domains.index(domain)] += share * above
 
     def adapt(self, batch_size: int, all_reduce: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
         """Take one step towards the target, and return the strengths."""
-        real_signs = self.real_signs.clone()
-        self.real_signs.zero_()
+        excess = self.excess.clone()
+        self.excess.zero_()
         if not self.settings.augment:
             return {}
-        direction = (all_reduce(real_signs) - self.settings.augment_target).sign()
+        direction = all_reduce(excess).sign()
         self.strength.add_(direction * batch_size / self.ramp).clamp_(0, self.settings.augment_max)
         return dict(zip(self.domains, self.strength, strict=True))

@@ -46,7 +46,9 @@ class Examples:
         self.layout_bases = {d: codes.encoder.layout_basis() for d, codes in self.codes.items()}
 
     def images_seen(self, domain: str) -> int:
-        return self.module.images + self.module.earlier_images * (domain == self.parent)
+        module = self.module
+        own = module.images * module.at_once // len(module.domains)
+        return own + module.earlier_images * (domain == self.parent)
 
     def known(self, domain: str) -> Tensor:
         """The codes that the domain's steps draw from by now."""

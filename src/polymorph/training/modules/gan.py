@@ -62,6 +62,7 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
             self.discriminators.nets[0].requires_grad_(False)
             self.domains = self.domains[1:]
 
+        self.at_once = min(len(self.domains), settings.domains_per_step or len(self.domains))
         counts = {domain: dataset.counts[domain] for domain in self.domains}
         # Domains that share no weights gain nothing from being weighed against each other.
         by_size = settings.weight_by_size and self.generator.shares_core
@@ -120,6 +121,11 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
     def redrawing(self) -> Redrawing | None:
         return Redrawing(self) if self.generator.spec.core.layout else None
 
+    def due(self, every: int = 1) -> list[str]:
+        """The domains whose turn it is, in a phase that comes once in `every` steps."""
+        first = self.steps // every * self.at_once
+        return [self.domains[(first + i) % len(self.domains)] for i in range(self.at_once)]
+
     def train_on(self, batches: Sequence[MicroBatch], batch_size: int) -> None:
         settings, objective = self.settings, self.redrawing or self
         self.step_optimizer(GENERATOR, objective.generator_losses(batches))
@@ -137,7 +143,7 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
         for batch in batches:
             scene = self.random_scene(len(batch))
             shared = _Detached(scene)
-            for domain in self.domains:
+            for domain in self.due():
                 fakes, morph = self.draw(shared.scene, domain)
                 loss = self.fooling(self.discriminate(fakes, domain), domain, batch.share)
                 loss = self.with_other_terms(loss, scene, fakes, morph, domain, batch.share)
@@ -148,14 +154,14 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
         for batch in batches:
             with torch.no_grad():
                 scene = self.random_scene(len(batch))
-                fakes = {domain: self.generator.draw(scene, domain) for domain in self.domains}
+                fakes = {domain: self.generator.draw(scene, domain) for domain in self.due()}
                 if rivals := int(self.settings.rival_share * len(batch)):
                     parent = self.generator.domains[0]
                     twins = fakes[parent] if parent in fakes else self.generator.draw(scene, parent)
                     for child in fakes.keys() - {parent}:
                         fakes[child][:rivals] = twins[:rivals]
                 del scene
-            for domain in self.domains:
+            for domain in fakes:
                 real_logits = self.discriminate(self.reals(batch, domain), domain)
                 fake_logits = self.discriminate(fakes[domain], domain)
                 yield self.telling_apart(real_logits, fake_logits, domain, batch.share)
@@ -202,7 +208,7 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
 
     def r1_penalties(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
         for batch in batches:
-            for domain in self.domains:
+            for domain in self.due(self.settings.r1_every):
                 reals = self.reals(batch, domain).requires_grad_()
                 with gradient_penalty(), self._uncompiled():
                     penalty = losses.r1(self.discriminate(reals, domain), reals)
@@ -230,7 +236,7 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
             target = self.path_means[index].lerp(lengths.detach().mean(), rate)
             penalty = self.record_loss("path", domain, (lengths - target).square().mean(), share)
             # A domain's turn comes so seldom, and makes up for the steps between.
-            weight = self.settings.path_weight * self.settings.path_every * len(self.domains)
+            weight = self.settings.path_weight * self.settings.path_every * self.at_once
             yield penalty * (weight * self.weights[domain])
         self.path_means[index].lerp_(self.all_reduce_mean(mean), rate)
 

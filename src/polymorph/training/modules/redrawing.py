@@ -41,7 +41,7 @@ class Redrawing:
         self.examples.keep_up()
         self._drawn = []
         for number, batch in enumerate(batches):
-            for domain in self.module.domains:
+            for domain in self.module.due():
                 yield self._generator_loss(batch, domain, number) * self.module.weights[domain]
 
     def discriminator_losses(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:

@@ -35,8 +35,12 @@ class Clock(Callback):
         self.plan, self.world, self.minutes = plan, world, plan.settings.minutes
         self.started = started - 60 * plan.record.minutes_spent
         self.deadline = self.started + 60 * self.minutes
-        self._shares = {stage.name: stage.images * _cost(stage) for stage in plan.stages}
+        self._shares = {stage.name: stage.images * self._cost(stage) for stage in plan.stages}
         self._measured = False
+
+    def _cost(self, stage: Stage) -> float:
+        most = getattr(self.plan.settings.model, "domains_per_step", None)
+        return 1 + CHILD_COST * (len(stage.domains[:most]) - 1)
 
     def seconds_left(self) -> float:
         return self.deadline - LEAVING_SECONDS - time.monotonic()
@@ -86,7 +90,7 @@ class Clock(Callback):
             self._slowest = max(self._slowest, now - self._last)
             pace = (now - self._first[0]) / (pl_module.steps - self._first[1])
             steps = max(0, int((left - self._slowest) / pace))
-            after = int(self._later / (pace * _cost(last) / _cost(stage)))
+            after = int(self._later / (pace * self._cost(last) / self._cost(stage)))
             self._measured = True
         self._last = now
         steps, after = (-n for n in self.world.all_reduce_max(-steps, -after))
@@ -115,10 +119,6 @@ class Clock(Callback):
     def report(self) -> None:
         lengths = ", ".join(f"{stage.name} {stage.images / 1000:g}" for stage in self.plan.stages)
         log.info(f"{self.minutes:g} minutes gave these kimg, which config.yaml records: {lengths}.")
-
-
-def _cost(stage: Stage) -> float:
-    return 1 + CHILD_COST * (len(stage.domains) - 1)
 
 
 def _with_lengths(plan: Plan) -> Settings:
