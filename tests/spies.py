@@ -9,7 +9,6 @@ import torch
 from lightning import Callback
 from lightning.pytorch.loggers import Logger
 from torch import nn
-from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
 from polymorph.training import PolymorphicGANModule
 
@@ -28,11 +27,17 @@ class Watch(Callback):
     def on_train_start(self, trainer, module):
         self.exchanges = 0
 
-        def counted(state, bucket):
-            self.exchanges += bucket.is_last()
-            return allreduce_hook(state, bucket)
+        share = module._share_gradients
 
-        trainer.strategy.model.register_comm_hook(None, counted)
+        def counted(gradients):
+            self.exchanges += 1
+            share(gradients)
+
+        def by_ddp(state, bucket):
+            raise AssertionError("DDP exchanged gradients too.")
+
+        module._share_gradients = counted
+        trainer.strategy.model.register_comm_hook(None, by_ddp)
 
     def on_train_batch_end(self, trainer, module, outputs, batch, batch_idx):
         self.steps.append(

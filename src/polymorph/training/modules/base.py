@@ -48,7 +48,7 @@ class MicroBatch:
     """As much of a batch as goes through the networks in one pass."""
 
     pixels: dict[str, Tensor]
-    share: float  # Weight in this process's gradient, which DDP then averages with the others'.
+    share: float  # Weight in this process's gradient, which is then averaged with the others'.
 
     def __len__(self) -> int:
         return len(next(iter(self.pixels.values())))
@@ -183,12 +183,18 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
             for loss in losses:
                 self.manual_backward(loss)
         if self.trainer.world_size > 1:
-            # DDP averages all that has accumulated during the first backward that may synchronise.
-            self.manual_backward(0 * next(p for p in weights if p.grad is not None).sum())
+            self._share_gradients([p.grad for p in weights if p.grad is not None])
         (optimizer.optimizer if self._counted else optimizer).step()
         self._counted = True
         optimizer.zero_grad()
         self.untoggle_optimizer(optimizer)
+
+    def _share_gradients(self, gradients: Sequence[Tensor]) -> None:
+        """In one exchange. DDP's own would wait for the device, to learn which are unused."""
+        flat = self.all_reduce_mean(torch.cat([each.flatten() for each in gradients]))
+        parts = flat.split([each.numel() for each in gradients])
+        for gradient, mean in zip(gradients, parts, strict=True):
+            gradient.copy_(mean.view(gradient.shape))
 
     def reals(self, batch: MicroBatch, domain: str) -> Tensor:
         images = from_bytes(batch.pixels[domain][:, : self.dataset.channels])
@@ -260,10 +266,6 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
         if isinstance(data := getattr(self.trainer, "datamodule", None), MultiDomainDataModule):
             self.average.check_data(data.dataset.size, data.dataset.channels)
             self.dataset = data.dataset.with_domains(self.dataset.domains)
-        if isinstance(self.trainer.strategy, DDPStrategy):
-            # Each phase leaves the other networks unused. Only this private attribute lets a stock
-            # `Trainer(devices=2)` work as it is; `fit` asks for it by the strategy's name.
-            getattr(self.trainer.strategy, "_ddp_kwargs", {})["find_unused_parameters"] = True
 
     def configure_callbacks(self) -> list[Callback]:
         wanted: list[Callback] = [Curves()]

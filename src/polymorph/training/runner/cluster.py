@@ -43,7 +43,6 @@ _NOISE = (
     ".*resuming from a checkpoint that ended before the epoch ended.*",
     ".*module.s. in eval mode at the start of training.*",
     ".*LeafSpec.*",
-    ".*find_unused_parameters=True was specified.*",
     ".*`srun` command is available.*",
 )
 
@@ -134,9 +133,7 @@ class Cluster:
             all_have_bf16 = all(self.world.all_gather(hardware.has_bf16(self.device)))
             precision = "bf16-mixed" if all_have_bf16 else "32-true"
         self.options |= {**layout, "precision": precision}
-        self.options["strategy"] = (
-            "ddp_find_unused_parameters_true" if self.world.size > 1 else "auto"
-        )
+        self.options["strategy"] = "ddp" if self.world.size > 1 else "auto"
         if self.world.rank > 0:
             log.setLevel(logging.ERROR)
         if self.device.type == "cuda":
