@@ -45,8 +45,10 @@ def test_gradients_are_exchanged_once_for_each_optimiser_step_whatever_the_domai
         assert seen["exchanges"] == 2 + (seen["step"] % 2 == 0) + (seen["step"] % 4 == 0)
 
 
-def test_two_processes_give_the_one_process_metrics(two):
-    options = ("test", two[0], "--samples", "200", "--device", "cpu")
+@pytest.mark.parametrize("kind", ["run", "sensorium_run"])
+def test_two_processes_give_the_one_process_metrics(kind, request):
+    run = shutil.copytree(request.getfixturevalue(kind), "run")
+    options = ("test", run, "--samples", "200", "--device", "cpu")
     cli(*options, "--json", "one.json")
     finished = spawn(command(*options, "--json", "two.json", "--trainer.devices", "2"))
     assert "2 processes" in finished.stdout, finished.stderr
@@ -111,6 +113,18 @@ def test_slurms_warning_requeues_and_torchrun_continues_bit_for_bit(
     )
     assert finished.returncode == 0, finished.stderr
     assert same_weights("run", two[0])
+
+
+def test_two_nodes_end_cleanly(dataset):
+    job = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "LOCAL_RANK": "0"}
+    words = command(*tiny(dataset, "run", "--trainer.num_nodes", "2", "--evaluation.every_kimg", 1))
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    nodes = [
+        subprocess.Popen(words, env=os.environ | job | {"NODE_RANK": n}, **options) for n in "01"
+    ]
+    outputs = [node.communicate(timeout=200)[0] for node in nodes]
+    assert [node.returncode for node in nodes] == [0, 0], outputs
+    assert "2 processes" in outputs[0] and "Traceback" not in "".join(outputs)
 
 
 def test_a_run_continues_on_another_number_of_devices(two, dataset):

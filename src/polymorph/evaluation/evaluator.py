@@ -190,15 +190,19 @@ class Evaluator:
     def collect(
         self, jobs: int, work: Callable[[int], Mapping[Any, Observations]], name: str
     ) -> dict[Any, Observations]:
-        """Share numbered jobs out among the processes. Each gets all results, joined in order."""
+        """Share numbered jobs out among the processes. The first alone gets the results, in order.
+
+        So what follows from them belongs in `world.on_rank_zero`.
+        """
         mine = range(self.world.rank, jobs, self.world.size)
         with torch.autocast(self.device.type, enabled=False), full_precision():
             done = {job: work(job) for job in track(mine, name, len(mine)) if not self.give_up()}
-        done = {job: result for part in self.world.all_gather(done) for job, result in part.items()}
-        if len(done) < jobs:
+        if any(self.world.all_reduce_max(len(done) < len(mine))):
             raise GaveUpError
-        keys = dict.fromkeys(key for job in range(jobs) for key in done[job])
-        return {k: joined([done[job][k] for job in range(jobs) if k in done[job]]) for k in keys}
+        done = {job: result for part in self.world.gather(done) for job, result in part.items()}
+        results = [done[job] for job in sorted(done)]
+        keys = dict.fromkeys(key for result in results for key in result)
+        return {key: joined([each[key] for each in results if key in each]) for key in keys}
 
     def score(self, observed: Observations, domain: str) -> dict[str, float]:
         """The distance, KID and accuracy of images that should be of `domain`."""

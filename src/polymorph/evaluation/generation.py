@@ -77,11 +77,17 @@ def track(model: Generator, evaluator: Evaluator) -> Scores:
     """The figures that `fit` follows."""
     settings = evaluator.settings
     observed = observe(model, evaluator, min(settings.samples, settings.fit_samples))
-    return {domain: evaluator.score(each, domain) for domain, each in observed.items()}
+    return evaluator.world.on_rank_zero(
+        lambda: {domain: evaluator.score(each, domain) for domain, each in observed.items()}
+    )
 
 
 def report(model: Generator, evaluator: Evaluator) -> Report:
     observed = observe(model, evaluator, evaluator.settings.samples)
+    return evaluator.world.on_rank_zero(lambda: _report(model, evaluator, observed))
+
+
+def _report(model: Generator, evaluator: Evaluator, observed: dict[str, Observations]) -> Report:
     result = Report(evaluator.protocol(model, evaluator.settings.samples), {})
     rows: dict[str, Tensor] = {}
     for domain, each in observed.items():

@@ -38,10 +38,10 @@ def _first(pictures: Pictures, count: int) -> tuple[Tensor, Tensor]:
     return sheets.from_bytes(pixels[:, : pictures.channels]), pixels[:, pictures.channels :]
 
 
-def _observe(
-    model: Sensorium, evaluator: Evaluator, pair: Pair, side: int, again: bool
-) -> Observations:
-    """Rows run over contents, and within them over styles.
+def _measure(
+    model: Sensorium, evaluator: Evaluator, pair: Pair, side: int, full: bool, again: bool = False
+) -> dict[str, float]:
+    """Rows run over contents, and within them over styles. `full` adds the figures of fidelity.
 
     With `again`, conditioning is extracted from one result of each content, since it can be slow.
     """
@@ -61,7 +61,12 @@ def _observe(
             observed["planes"] = model.condition(results[job % len(styles)][None]).cpu()
         return {"pair": observed}
 
-    return evaluator.collect(len(planes), work, " to ".join(pair))["pair"]
+    def score() -> dict[str, float]:
+        fidelity = _fidelity(model, evaluator, pair, observed["pair"], side) if full else {}
+        return evaluator.score(observed["pair"], pair[1]) | fidelity
+
+    observed = evaluator.collect(len(planes), work, " to ".join(pair))
+    return evaluator.world.on_rank_zero(score)
 
 
 def _by_target(pairs: dict[Pair, dict[str, float]]) -> Scores:
@@ -77,9 +82,7 @@ def _by_target(pairs: dict[Pair, dict[str, float]]) -> Scores:
 def track(model: Sensorium, evaluator: Evaluator) -> Scores:
     settings, pairs = evaluator.settings, _pairs(model, evaluator)
     side = min(MOST, max(2, math.isqrt(min(settings.samples, settings.fit_samples))))
-    return _by_target(
-        {p: evaluator.score(_observe(model, evaluator, p, side, False), p[1]) for p in pairs}
-    )
+    return _by_target({pair: _measure(model, evaluator, pair, side, False) for pair in pairs})
 
 
 def report(model: Sensorium, evaluator: Evaluator) -> Report:
@@ -93,12 +96,7 @@ def report(model: Sensorium, evaluator: Evaluator) -> Report:
     except PolymorphError as error:
         again = False
         log.warning(f"Conditioning cannot be extracted from the results. {error}")
-    scores = {}
-    for pair in pairs:
-        observed = _observe(model, evaluator, pair, side, again)
-        scores[pair] = evaluator.score(observed, pair[1]) | _fidelity(
-            model, evaluator, pair, observed, side
-        )
+    scores = {pair: _measure(model, evaluator, pair, side, True, again) for pair in pairs}
     sizes = {d: min(side, len(evaluator.dataset.val(d))) for d, _ in pairs}
     protocol = evaluator.protocol(model, min(sizes[a] * sizes[b] for a, b in pairs)) | {
         "contents_and_styles": sizes

@@ -3,7 +3,7 @@
 from typing import Any
 
 from polymorph.apps.inversion import POLISHING_STEPS, STEPS, invert
-from polymorph.evaluation.evaluator import Evaluator, Observations, joined
+from polymorph.evaluation.evaluator import Evaluator, Observations, Scores, joined
 from polymorph.evaluation.report import Report
 from polymorph.models.generator import Generator
 
@@ -26,14 +26,19 @@ def extend(report: Report, gan: Generator, evaluator: Evaluator, count: int) -> 
         return {**observed, source: {"error": inversion.errors.cpu()}}
 
     observed = evaluator.collect(len(jobs), work, "Translating")
-    for domain, scores in report.domains.items():
-        pairs = {source: observed[source, domain] for source in counts if source != domain}
-        translated = evaluator.score(joined(list(pairs.values())), domain)
-        scores |= {f"translation_{name}": value for name, value in translated.items()}
-        scores["reconstruction_lpips"] = observed[domain]["error"].mean().item()
-        for source, pair in pairs.items():
-            figures = evaluator.score(pair, domain).items()
-            report.pairs[f"{source} → {domain}"] = {f"translation_{k}": v for k, v in figures}
+
+    def score() -> tuple[Scores, Scores]:
+        for domain, scores in report.domains.items():
+            pairs = {source: observed[source, domain] for source in counts if source != domain}
+            translated = evaluator.score(joined(list(pairs.values())), domain)
+            scores |= {f"translation_{name}": value for name, value in translated.items()}
+            scores["reconstruction_lpips"] = observed[domain]["error"].mean().item()
+            for source, pair in pairs.items():
+                figures = evaluator.score(pair, domain).items()
+                report.pairs[f"{source} → {domain}"] = {f"translation_{k}": v for k, v in figures}
+        return report.domains, report.pairs
+
+    report.domains, report.pairs = evaluator.world.on_rank_zero(score)
     polishing = "" if gan.spec.core.layout else f", then {POLISHING_STEPS} steps of optimisation"
     encoded = f"encoder{polishing}"
     by = {

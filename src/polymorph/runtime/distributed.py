@@ -49,8 +49,15 @@ class World:
             dist.all_gather_object(everyone, mine, group=self._group)
         return everyone
 
+    def gather(self, mine: T) -> list[T]:
+        """Every process's value in the first one, and nothing in the others."""
+        everyone = [mine] * self.size * (self.rank == 0)
+        if self.size > 1:
+            dist.gather_object(mine, everyone or None, dst=0, group=self._group)
+        return everyone
+
     def all_reduce_max(self, *values: int) -> list[int]:
-        tensor = torch.tensor(values)
+        tensor = torch.tensor(values, dtype=torch.long)
         if self.size > 1:
             dist.all_reduce(tensor, dist.ReduceOp.MAX, group=self._group)
         return tensor.tolist()
