@@ -83,7 +83,7 @@ class GANSettings(ModelSettings):
         weight_by_size: Weigh each domain's generator loss by its number of images.
         colour_weight: Weight of the term that makes a child's mean colour follow its twin's.
         outline_weight: On a plain background: of the term that gives it its morphed twin's outline.
-        rival_share: Of the fakes that a discriminator sees, so many are of the source domain.
+        rival_share: Of the fakes that a discriminator sees, so many are of another domain.
         bending_weight: Weight of the term that keeps morph maps smooth.
         folding_weight: Weight of the term against folds.
         twisting_weight: Weight of the term that keeps a map from turning things.

@@ -1,7 +1,7 @@
 """How a layout core learns: by redrawing real pictures from their codes, under a discriminator."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -25,6 +25,16 @@ BY_HEART_EPOCHS = 40
 Stages = list[Tensor]  # Of `resnet.stages`.
 
 
+class Drawn(NamedTuple):
+    """What a domain's pass leaves for its discriminator."""
+
+    domain: str
+    share: float
+    redrawn: int
+    reals: Stages
+    fakes: Stages
+
+
 class Redrawing:
     """The losses of a module with a layout core. One batch of fakes serves both updates.
 
@@ -35,20 +45,37 @@ class Redrawing:
     def __init__(self, module: "PolymorphicGANModule") -> None:
         self.module, self.settings, self.gan = module, module.settings, module.generator
         self.examples = Examples(module)
-        self._drawn: list[tuple[str, float, int, Stages, Stages]] = []
+        self._drawn: list[list[Drawn]] = []  # By pass, then by domain.
 
     def generator_losses(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
         self.examples.keep_up()
         self._drawn = []
         for number, batch in enumerate(batches):
+            self._drawn.append([])
             for domain in self.module.due():
                 yield self._generator_loss(batch, domain, number) * self.module.weights[domain]
 
     def discriminator_losses(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
         while self._drawn:
-            domain, share, redrawn, *sides = self._drawn.pop()
-            real_logits, fake_logits = self._logits(sides, domain, redrawn)
-            yield self.module.telling_apart(real_logits, fake_logits, domain, share)
+            in_pass = self._drawn.pop()
+            for drawn in reversed(in_pass):
+                sides = drawn.reals, self._with_rivals(drawn, in_pass)
+                real_logits, fake_logits = self._logits(sides, drawn.domain, drawn.redrawn)
+                yield self.module.telling_apart(real_logits, fake_logits, drawn.domain, drawn.share)
+
+    def _with_rivals(self, drawn: Drawn, in_pass: Sequence[Drawn]) -> Stages:
+        """Some fakes give way to other domains' real pictures, which teach what sets it apart."""
+        rivals = [other.reals for other in in_pass if other is not drawn]
+        if not (rivals and self.settings.rival_share):
+            return drawn.fakes
+        chosen = [
+            rivals[int(torch.randint(len(rivals), (), device="cpu"))]
+            if chance < self.settings.rival_share
+            else drawn.fakes
+            for chance in torch.rand(len(drawn.fakes[0]), device="cpu")
+        ]
+        layers = zip(*chosen, strict=True)
+        return [torch.cat([x[i, None] for i, x in enumerate(layer)]) for layer in layers]
 
     def sampled_share(self, domain: str) -> float:
         """Examples that are known by heart teach nothing of what lies between them."""
@@ -65,7 +92,7 @@ class Redrawing:
         scene = self.gan.scene(ws, noise, morphing=domain != self.gan.domains[0])
         fakes, morph = module.draw(scene, domain)
         real, fake = self._look(reals, fakes, domain, key)
-        self._drawn.append((domain, share, redrawn, real, [x.detach() for x in fake]))
+        self._drawn[-1].append(Drawn(domain, share, redrawn, real, [x.detach() for x in fake]))
 
         gap = losses.redrawing(fake, real, redrawn) + losses.overflow(fakes)
         loss = settings.redraw_weight * module.record_loss("redraw", domain, gap, share)
