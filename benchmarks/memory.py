@@ -28,7 +28,7 @@ def measure(configs, domains, images, precision):
     cluster = Cluster({"devices": 1, "precision": precision, "logger": False, "benchmark": False})
     with tempfile.TemporaryDirectory() as folder:
         module = build_module(settings, stand_in_dataset(settings, domains, Path(folder)))
-        module.use_bf16(precision == "bf16")
+        module.use_precision("bf16-mixed" if precision == "bf16" else "32-true")
         guess = memory.cuda_peak_bytes(module.to(cluster.device), images)
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()

@@ -69,7 +69,7 @@ def test_pictures_and_second_derivatives_equal_the_cpus():
     torch.testing.assert_close(on("cuda"), on("cpu"), atol=1e-4, rtol=1e-4, check_device=False)
 
 
-@pytest.mark.parametrize("precision", ["32", "bf16"])
+@pytest.mark.parametrize("precision", ["32", "bf16", "16"])
 @pytest.mark.parametrize(
     "configs",
     [

@@ -44,6 +44,22 @@ def test_a_card_that_pytorch_cannot_use_is_explained(monkeypatch, version, cause
         hardware.pick_device("cuda")
 
 
+@pytest.mark.parametrize(
+    ("name", "capability", "precision"),
+    [
+        ("A100", (8, 0), "bf16-mixed"),
+        ("Tesla T4", (7, 5), "16-mixed"),
+        ("Tesla V100", (7, 0), "16-mixed"),
+        ("GeForce GTX 1660", (7, 5), "32-true"),
+        ("Tesla P100", (6, 0), "32-true"),
+    ],
+)
+def test_a_card_trains_in_its_fastest_precision(monkeypatch, name, capability, precision):
+    pretend(monkeypatch, get_device_name=name, get_device_capability=capability)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: capability >= (8, 0))
+    assert hardware.best_precision(torch.device("cuda")) == precision
+
+
 @pytest.mark.parametrize(("gigabytes", "images"), [(2, 4), (15, 8), (80, 64)])
 def test_the_batch_follows_a_cards_memory(monkeypatch, gigabytes, images):
     pretend(monkeypatch, get_device_properties=SimpleNamespace(total_memory=gigabytes << 30))

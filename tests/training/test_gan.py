@@ -191,7 +191,9 @@ def test_domains_take_turns_in_every_phase_and_the_others_stay_as_they_are(datas
             for i, domain in enumerate(module.domains):
                 due = f"discriminator/{domain}" in outputs
                 assert (module.augment.strength[i] != self.before[1][i]) == due
-                old, new = (nets.of(domain).dense for nets in (self.before[0], module.discriminators))
+                old, new = (
+                    nets.of(domain).dense for nets in (self.before[0], module.discriminators)
+                )
                 assert torch.equal(old.weight, new.weight) != (due or f"r1/{domain}" in outputs)
 
     data = MultiDomainDataModule(dataset, batch_size=2)

@@ -54,7 +54,14 @@ def run_masks(argv: Sequence[str]) -> None:
         if truncation is None:
             truncation = painted.find_truncation(gan, own, args.truncation, source)
         labeller = labellers.from_painted(
-            gan, own, classes, truncation, seed=args.seed, domain=source, corrections=ids, binary=False
+            gan,
+            own,
+            classes,
+            truncation,
+            seed=args.seed,
+            domain=source,
+            corrections=ids,
+            binary=False,
         )
     elif args.labelled:
         labeller = labellers.from_labelled(gan, args.labelled, seed=args.seed, domain=source)

@@ -6,6 +6,17 @@ from typing import Any
 
 import torch
 
+from polymorph.errors import PolymorphError
+
+_ACTIVATIONS = {"32-true": None, "bf16-mixed": torch.bfloat16, "16-mixed": torch.half}
+
+
+def activation_dtype(precision: str) -> torch.dtype | None:
+    """For a precision as Lightning names it. None follows the weights."""
+    if precision not in _ACTIVATIONS:
+        raise PolymorphError(f"Training runs in {', '.join(_ACTIVATIONS)}, not in {precision}.")
+    return _ACTIVATIONS[precision]
+
 
 def autocast(device: torch.device, dtype: torch.dtype | None) -> AbstractContextManager[Any]:
     """Without the cache of cast weights, which would outlive an optimiser's step."""

@@ -85,11 +85,17 @@ def describe(device: torch.device) -> str:
     return f"cpu ({threads} thread{'s' * (threads > 1)})" if device.type == "cpu" else device.type
 
 
-def has_bf16(device: torch.device) -> bool:
-    """Whether the hardware has bf16 instructions. Emulating them is slower than fp32."""
+def best_precision(device: torch.device) -> str:
+    """The fastest that the hardware has instructions for. Emulating one is slower than fp32."""
     if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        if torch.cuda.is_bf16_supported(including_emulation=False):
+            return "bf16-mixed"
+        # The GTX 16 series has Turing's number, but not its tensor cores.
+        is_gtx = "GTX" in torch.cuda.get_device_name(device)
+        has_tensor_cores = torch.cuda.get_device_capability(device) >= (7, 0) and not is_gtx
+        return "16-mixed" if has_tensor_cores else "32-true"
+    has_bf16 = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
+    return "bf16-mixed" if has_bf16 else "32-true"
 
 
 def memory_bytes(device: torch.device) -> int:

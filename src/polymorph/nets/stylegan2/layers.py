@@ -125,10 +125,14 @@ class ModulatedConv(nn.Module):
     def forward(self, x: Tensor, w: Tensor, noise: Tensor | None = None) -> Tensor:
         """`x` `(B, inputs, H, W)`, `w` `(B, w_dim)`, and `noise` `(B, 1, H', W')` or the stored."""
         style = self.style(w)
-        variance = style.square() @ self.weight.square().sum(dim=(2, 3)).T
+        weight: Tensor = self.weight
+        if x.dtype == torch.half:  # Its sums would overflow. Demodulation undoes both factors.
+            style = style / style.detach().abs().amax(dim=1, keepdim=True)
+            weight = weight / math.sqrt(weight[0].numel())
+        variance = style.square() @ weight.square().sum(dim=(2, 3)).T
         demodulation = (SQRT2 * torch.rsqrt(variance + 1e-8))[:, :, None, None].to(x.dtype)
 
-        y = self._convolve(x * style[:, :, None, None].to(x.dtype), self.weight)
+        y = self._convolve(x * style[:, :, None, None].to(x.dtype), weight)
         bias = (SQRT2 * self.bias)[:, None, None].to(x.dtype)
         y = y * demodulation if torch.is_grad_enabled() else y.mul_(demodulation)
         y = y.add_(bias)

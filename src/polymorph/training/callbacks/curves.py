@@ -22,7 +22,8 @@ class DivergedError(PolymorphError):
     def __init__(self, what: str, kimg: float) -> None:
         super().__init__(
             f"Training stopped at {kimg:g} kimg: {what} is not finite. The last good checkpoint "
-            "is intact. Continue from it with a lower --model.lr or a higher --model.r1_weight."
+            "is intact. Continue from it with a lower --model.lr or a higher --model.r1_weight, "
+            "or if it was in fp16, with --trainer.precision 32."
         )
 
 

@@ -27,9 +27,10 @@ from polymorph.data.batches import Batch
 from polymorph.data.dataset import Dataset
 from polymorph.errors import PolymorphError
 from polymorph.images.sheets import from_bytes
-from polymorph.nets.discriminators.base import Discriminators
+from polymorph.nets.discriminators.base import Discriminator, Discriminators
+from polymorph.nets.stylegan2.core import Core
 from polymorph.ops.augment import mirror
-from polymorph.ops.precision import autocast
+from polymorph.ops.precision import activation_dtype, autocast
 from polymorph.runtime.randomness import seeded, stream
 from polymorph.training.callbacks.curves import Curves
 from polymorph.training.callbacks.evaluation import Evaluation
@@ -84,7 +85,8 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
         if not isinstance(self.settings, self.settings_class):
             raise PolymorphError(f"{type(self).__name__} does not train a {self.settings.kind}.")
         self.seed, self.evaluation, self.adds = seed, evaluation, add_to is not None
-        self.images_per_pass, self.in_bf16 = self.settings.images_per_pass, False
+        self.images_per_pass = self.settings.images_per_pass
+        self.activation_dtype: torch.dtype | None = None
         # Images count per domain over all processes, and are also the position in the data.
         self.steps = self.images = self.earlier_images = 0
         self._losses: dict[str, Tensor] = {}
@@ -184,7 +186,10 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
                 self.manual_backward(loss)
         if self.trainer.world_size > 1:
             self._share_gradients([p.grad for p in weights if p.grad is not None])
-        (optimizer.optimizer if self._counted else optimizer).step()
+        if self._counted:  # Lightning's wrapper would add to `global_step`.
+            strategy.optimizer_step(optimizer.optimizer, lambda: None)
+        else:
+            optimizer.step()
         self._counted = True
         optimizer.zero_grad()
         self.untoggle_optimizer(optimizer)
@@ -251,18 +256,28 @@ class StageModule(LightningModule, ABC, Generic[S, G]):
         """The length so far, over all stages."""
         return (self.earlier_images + self.images) / 1000
 
-    def use_bf16(self, enabled: bool) -> None:
-        """Set the precision of the activations. `setup` takes it from the Trainer."""
-        self.in_bf16 = enabled
+    def use_precision(self, precision: str) -> None:
+        """Set that of the activations, by Lightning's name. `setup` takes it from the Trainer."""
+        self.activation_dtype = activation_dtype(precision)
+        for net in self.large_networks():
+            net.activation_dtype = self.activation_dtype
+
+    def large_networks(self) -> list[Core | Discriminator]:
+        """Those that choose their own precision."""
+        nets = (*self.generator.modules(), *(self.discriminators or nn.Module()).modules())
+        return [net for net in nets if isinstance(net, Core | Discriminator)]
 
     def autocast(self) -> AbstractContextManager[Any]:
-        """For networks that do not choose their own precision."""
-        return autocast(self.device, torch.bfloat16 if self.in_bf16 else None)
+        """For the other networks."""
+        return autocast(self.device, self.activation_dtype)
+
+    def unscaled(self, loss: Tensor) -> Tensor:
+        """For a loss that is made of gradients, which in fp16 have been scaled once already."""
+        scaler = getattr(self._trainer and self.trainer.precision_plugin, "scaler", None)
+        return loss / scaler.scale(torch.ones_like(loss)) if scaler else loss
 
     def setup(self, stage: str) -> None:
-        if (precision := self.trainer.precision) not in ("32-true", "bf16-mixed"):
-            raise PolymorphError(f"Training runs in 32-true or bf16-mixed, not {precision}.")
-        self.use_bf16(precision == "bf16-mixed")
+        self.use_precision(self.trainer.precision)
         if isinstance(data := getattr(self.trainer, "datamodule", None), MultiDomainDataModule):
             self.average.check_data(data.dataset.size, data.dataset.channels)
             self.dataset = data.dataset.with_domains(self.dataset.domains)

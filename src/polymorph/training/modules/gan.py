@@ -20,7 +20,6 @@ from polymorph.models.samples import Samples
 from polymorph.nets.backbones import dinov2, resnet
 from polymorph.nets.discriminators.base import Discriminator, Discriminators
 from polymorph.nets.polymorphic.morphnet import MorphHead
-from polymorph.nets.stylegan2.core import Core
 from polymorph.nets.stylegan2.mapping import Mapping as MappingNetwork
 from polymorph.ops.convolution import gradient_penalty
 from polymorph.runtime.randomness import normal, uniform
@@ -148,7 +147,7 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
                 loss = self.fooling(self.discriminate(fakes, domain), domain, batch.share)
                 loss = self.with_other_terms(loss, scene, fakes, morph, domain, batch.share)
                 yield loss * self.weights[domain]
-            yield from shared.surrogate_loss()
+            yield from map(self.unscaled, shared.surrogate_loss())
 
     def discriminator_losses(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
         for batch in batches:
@@ -278,18 +277,9 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
         momentum = 0.8 if self.generator.spec.core.layout else 0.0  # Redrawing is no game.
         return [self.adam(groups, (momentum, 0.99**g)), self.adam(critics, (0.0, 0.99**d))]
 
-    def _large_networks(self) -> list[Core | Discriminator]:
-        nets = (*self.generator.modules(), *self.discriminators.modules())
-        return [net for net in nets if isinstance(net, Core | Discriminator)]
-
-    def use_bf16(self, enabled: bool) -> None:
-        super().use_bf16(enabled)
-        for net in self._large_networks():
-            net.activation_dtype = torch.bfloat16 if enabled else None
-
     def setup(self, stage: str) -> None:
         super().setup(stage)
-        for net in self._large_networks() if self.settings.compile else ():
+        for net in self.large_networks() if self.settings.compile else ():
             net.compile()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -346,6 +336,10 @@ class _Detached:
 
     def surrogate_loss(self) -> Iterator[Tensor]:
         """A loss that carries the gathered gradients on into the core, unless that is frozen."""
-        terms = [(t * leaf.grad).sum().float() for t, leaf in self._pairs if leaf.grad is not None]
+        terms = [
+            (t * leaf.grad).sum(dtype=torch.float)
+            for t, leaf in self._pairs
+            if leaf.grad is not None
+        ]
         if terms:
             yield torch.stack(terms).sum()

@@ -33,9 +33,16 @@ class Muon(torch.optim.Adam):
         for group in self.param_groups:
             for weight in group["params"]:
                 if weight.grad is not None and _narrowest(weight) >= NARROWEST:
-                    self._move(weight, weight.grad, group["lr"], group["betas"][0])
+                    self._move(weight, self._unscaled(weight.grad), group["lr"], group["betas"][0])
                     weight.grad = None
         super().step()
+
+    def _unscaled(self, gradient: Tensor) -> Tensor:
+        """In fp16, `GradScaler` leaves it to a fused optimiser to unscale and skip overflows."""
+        if (overflowed := getattr(self, "found_inf", None)) is None:
+            return gradient
+        scale = getattr(self, "grad_scale", None)
+        return torch.where(overflowed > 0, 0, gradient if scale is None else gradient / scale)
 
     def _move(self, weight: Tensor, gradient: Tensor, lr: float, beta: float) -> None:
         if not (state := self.state[weight]):  # Adam loads no state without a step.

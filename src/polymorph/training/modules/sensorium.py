@@ -18,7 +18,7 @@ from polymorph.images import sheets
 from polymorph.models.sensorium import Sensorium
 from polymorph.nets.backbones import resnet
 from polymorph.nets.backbones.vgg import VGGFeatures
-from polymorph.nets.discriminators.base import Discriminator, Discriminators
+from polymorph.nets.discriminators.base import Discriminators
 from polymorph.nets.discriminators.patch import PatchDiscriminator
 from polymorph.nets.discriminators.pretrained import PretrainedDiscriminator, PretrainedSpec
 from polymorph.nets.sensorium.style import VariationalEncoder
@@ -301,12 +301,6 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
         ratio = self.settings.discriminator_lr_ratio
         critics = [{"params": self.discriminators.parameters(), "lr": lr * ratio}]
         return [self.adam(generator, (momentum, 0.9)), self.adam(critics, (0.0, 0.9))]
-
-    def use_bf16(self, enabled: bool) -> None:
-        super().use_bf16(enabled)
-        for net in self.discriminators.nets:
-            if isinstance(net, Discriminator):
-                net.activation_dtype = torch.bfloat16 if enabled else None
 
     def setup(self, stage: str) -> None:
         super().setup(stage)

@@ -18,6 +18,7 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.callbacks import Checkpoint, EarlyStopping
 
 from polymorph.errors import PolymorphError, unknown
+from polymorph.ops.precision import activation_dtype
 from polymorph.runtime import hardware
 from polymorph.runtime.distributed import World
 from polymorph.runtime.progress import log
@@ -37,7 +38,8 @@ _OURS = {
     "limit_val_batches": "--evaluation.fit_samples",
     "gradient_clip_val": "--model.lr",
 }
-_PRECISIONS = {"32": "32-true", "fp32": "32-true", "bf16": "bf16-mixed"}
+_NAMES = {"32-true": "fp32", "bf16-mixed": "bf16", "16-mixed": "fp16"}
+_PRECISIONS = {"32": "32-true", "16": "16-mixed"} | {ours: name for name, ours in _NAMES.items()}
 _NOISE = (
     ".*does not have many workers.*",
     ".*resuming from a checkpoint that ended before the epoch ended.*",
@@ -104,8 +106,8 @@ class Cluster:
         if strategy not in ("auto", "ddp", "ddp_find_unused_parameters_true"):
             raise PolymorphError(f"fit scales out with trainer.strategy ddp, not {strategy}.")
         precision = self.options.get("precision") or "auto"
-        if precision not in ("auto", "32-true", "bf16-mixed"):
-            raise PolymorphError(f"trainer.precision is 32-true or bf16-mixed, not {precision}.")
+        if precision != "auto":
+            activation_dtype(precision)
 
         layout = {
             k: v for k, v in self.options.items() if k in ("accelerator", "devices", "num_nodes")
@@ -130,8 +132,10 @@ class Cluster:
         self.device, self.world = fabric.device, World()
         self.local_processes = max(1, self.world.size // layout.get("num_nodes", 1))
         if precision == "auto":
-            all_have_bf16 = all(self.world.all_gather(hardware.has_bf16(self.device)))
-            precision = "bf16-mixed" if all_have_bf16 else "32-true"
+            best = set(self.world.all_gather(hardware.best_precision(self.device)))
+            precision = best.pop() if len(best) == 1 else "32-true"
+        if precision == "16-mixed" and self.device.type != "cuda":
+            raise PolymorphError("fp16 needs a CUDA device. Take bf16-mixed or 32-true.")
         self.options |= {**layout, "precision": precision}
         self.options["strategy"] = "ddp" if self.world.size > 1 else "auto"
         if self.world.rank > 0:
@@ -145,7 +149,7 @@ class Cluster:
 
     @property
     def precision(self) -> str:
-        return "bf16" if self.options["precision"] == "bf16-mixed" else "fp32"
+        return _NAMES[self.options["precision"]]
 
     def trainer(self, last: bool = True, **ours: Any) -> Trainer:
         """The user's callbacks and plugins join ours, and their other options replace ours.

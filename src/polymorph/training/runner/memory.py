@@ -114,7 +114,7 @@ def images_that_fit(module: AnyModule, wanted: int, cluster: Cluster, sharing: i
         budget = min(budget, CPU_BUDGET)
     module.to(device)
     if device.type == "cuda":
-        module.use_bf16(cluster.precision == "bf16")
+        module.use_precision(cluster.options["precision"])
         return _largest_tried(module, wanted, budget)
     fitting = int((budget - _fixed_bytes(module)) / (PEAK_OVER_FORWARD * activation_bytes(module)))
     return wanted if fitting >= wanted else 1 << max(1, fitting).bit_length() - 1
