@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -25,37 +25,12 @@ from polymorph.nets.sensorium.style import VariationalEncoder
 from polymorph.runtime.randomness import normal, uniform
 from polymorph.training.modules import sensoria
 from polymorph.training.modules.base import MicroBatch, StageModule
+from polymorph.training.modules.crossing import Crossing, Terms, View
 
 GENERATOR, DISCRIMINATOR = 0, 1
 LAYER_WEIGHTS = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1)  # wᵢ of equation 1: deeper layers count more.
 KL_WEIGHT = 0.05  # SPADE's.
-USUAL_OF = 32  # Pictures of a domain.
 CRITICS = {"patch": PatchDiscriminator, "pretrained": PretrainedDiscriminator}
-
-Terms = dict[str, Tensor]
-
-
-@dataclass(frozen=True)
-class View:
-    """Images, the planes that they have or were drawn from, and any `resnet.stages` of them."""
-
-    images: Tensor
-    planes: Tensor
-    stages: list[Tensor]
-    paired: int = 0  # Of fakes: how many of the first are reconstructions.
-    contents: "View | None" = None  # Whose planes the others took.
-
-    def as_judged(self, rival_share: float) -> "View":
-        """Fakes for a discriminator's step. Some crossed ones give way to their own contents."""
-        kept = count = len(self.images)
-        if rival_share and count > self.paired:
-            kept -= int((count - self.paired) * rival_share + torch.rand((), device="cpu"))
-        rivals = self.contents or self
-        pairs = zip([self.images, *self.stages], [rivals.images, *rivals.stages], strict=True)
-        images, *stages = (
-            torch.cat([ours[:kept], theirs[kept:]]).detach() for ours, theirs in pairs
-        )
-        return View(images, self.planes, stages, self.paired)
 
 
 class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
@@ -167,20 +142,8 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
         return {self.generator.generator_for(domain): domain for domain in self.domains}.values()
 
     @cached_property
-    @torch.no_grad()
-    def usual(self) -> dict[str, list[Tensor]]:
-        """Each domain's mean stages. A pass's own mean would depend on how many images fit."""
-
-        def mean_stages(domain: str) -> list[Tensor]:
-            pictures, middle = self.dataset.train(domain), [resnet.MOST_SHIFT // 2] * 2
-            images = pictures.images(range(min(USUAL_OF, len(pictures)))).to(self.device)
-            images = torch.cat([images, images.flip(3)]) if self.settings.mirror else images
-            parts = (
-                [x.sum(dim=0) for x in resnet.stages(part, middle)] for part in images.split(8)
-            )
-            return [torch.stack(sums).sum(dim=0) / len(images) for sums in zip(*parts, strict=True)]
-
-        return {domain: mean_stages(domain) for domain in self.dataset.domains}
+    def crossing(self) -> Crossing:
+        return Crossing(self)
 
     def view(self, images: Tensor, planes: Tensor, shift: Sequence[int]) -> View:
         with self.autocast():
@@ -203,7 +166,7 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
     ) -> tuple[View, Terms]:
         """A domain's fakes, reconstructions first, and the generator's weighted losses by name."""
         reals, terms = views[domain], {}
-        source, paired = self._source(views, domain)
+        source, paired = self.crossing.source(views, domain)
         contents = views[source]
         planes = torch.cat([reals.planes[:paired], contents.planes[paired:]])
         with self.autocast():
@@ -219,18 +182,8 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
             terms |= self._judged(reals, fakes, domain)
             terms |= self._reconstruction(reals, fakes)
         if self.crosses:
-            terms |= self._crossing(views, source, domain, fakes)
+            terms |= self.crossing.terms(views, source, domain, fakes)
         return fakes, terms
-
-    def _source(self, views: dict[str, View], domain: str) -> tuple[str, int]:
-        """Whose conditioning the last of a batch take, and how many before them keep their own."""
-        settings, count = self.settings, len(views[domain].images)
-        others = [name for name in views if name != domain]
-        if not (self.crosses and others and self.images >= 1000 * settings.crossed_kimg):
-            return domain, count
-        which, rounding = torch.rand(2, device="cpu").tolist()
-        crossed = int(count * settings.crossed_share + rounding)
-        return others[int(which * len(others))], count - crossed
 
     def _judged(self, reals: View, fakes: View, domain: str) -> Terms:
         """The adversarial loss, and that on the discriminator's hidden layers."""
@@ -262,24 +215,6 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
         if weight := settings.redraw_weight:
             terms["redraw"] = weight * losses.redrawing(fakes.stages, reals.stages, fakes.paired)
         return terms
-
-    def _crossing(self, views: dict[str, View], source: str, domain: str, fakes: View) -> Terms:
-        """Every step logs the same terms, so without a crossed picture these are zero."""
-        paired, share = fakes.paired, 1 - fakes.paired / len(fakes.images)
-        if not share:
-            return dict.fromkeys(("look", "pose"), fakes.images.new_zeros(()))
-
-        def unusual(view: View, domain: str) -> list[Tensor]:
-            layers = zip(view.stages, self.usual[domain], strict=True)
-            return [x[paired:] - usual for x, usual in layers][1:-1]
-
-        sides = ([x[paired:] for x in view.stages] for view in (fakes, views[domain]))
-        look = losses.look_gap(*sides)
-        pose = losses.pose_gap(unusual(fakes, domain), unusual(views[source], source))
-        return {
-            "look": share * self.settings.look_weight * look,
-            "pose": share * self.settings.pose_weight * pose,
-        }
 
     def discriminator_loss(self, domain: str, reals: View, fakes: View, share: float) -> Tensor:
         pairs = zip(reals.stages, fakes.stages, strict=True)
