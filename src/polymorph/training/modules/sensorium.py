@@ -205,9 +205,12 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
     def _reconstruction(self, reals: View, fakes: View) -> Terms:
         settings, terms = self.settings, {}
         for vgg in self.vgg:
-            stages = vgg.to(self.device)(fakes.images)
-            weights = [settings.vgg_weight * w for w in LAYER_WEIGHTS[-len(stages) :]]
-            terms["vgg"] = losses.feature_l1(stages, vgg(reals.images), weights, fakes.paired)
+            # Crossed pictures have no true one, so it need not see them.
+            seen = max(1, fakes.paired)
+            ours, theirs = (vgg.to(self.device)(each.images[:seen]) for each in (fakes, reals))
+            weight = settings.vgg_weight * seen / len(fakes.images)
+            weights = [weight * each for each in LAYER_WEIGHTS[-len(ours) :]]
+            terms["vgg"] = losses.feature_l1(ours, theirs, weights, fakes.paired)
         if weight := settings.pixel_weight:
             terms["pixels"] = losses.feature_l1(
                 [fakes.images], [reals.images], [weight], fakes.paired
