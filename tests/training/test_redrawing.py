@@ -16,6 +16,7 @@ from polymorph.apps.inversion import invert
 from polymorph.config.models import GANSettings
 from polymorph.nets.backbones import dinov2
 from polymorph.training import PolymorphicGANModule, fit
+from polymorph.training.modules.base import MicroBatch
 from polymorph.training.modules.redrawing import Redrawing
 
 pytestmark = pytest.mark.hub
@@ -158,6 +159,19 @@ def test_other_recipes_start_from_it(trained, dataset, options):
     for domain in gan.domains:
         assert gan.render(gan.encode(images, "bottle"), domain).std() > 0
     assert ",redraw/bottle," in Path("run/metrics.csv").read_text()
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 1])
+def test_a_discriminator_is_shown_the_other_domains_pictures_as_fakes(share):
+    module = SimpleNamespace(reals=lambda batch, domain: batch.pixels[domain])
+    redrawing = Redrawing.__new__(Redrawing)
+    redrawing.module, redrawing.settings = module, GANSettings(rival_share=share)
+    batch = MicroBatch({d: torch.full((200, 1), n) for n, d in enumerate("abc", 1)}, 1)
+    fakes = [torch.zeros(200, 1, dtype=torch.long)] * 2
+    first, second = redrawing._with_rivals(fakes, batch, "b", lambda x: [x, -x])
+    shares = first.flatten().bincount(minlength=4) / 200
+    assert shares.tolist() == pytest.approx([1 - share, share / 2, 0, share / 2], abs=0.1)
+    assert torch.equal(second, -first) and not fakes[0].any()
 
 
 def test_a_subclass_has_its_own_loss_and_discriminator(dataset):

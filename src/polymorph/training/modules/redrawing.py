@@ -1,7 +1,8 @@
 """How a layout core learns: by redrawing real pictures from their codes, under a discriminator."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, cast
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor
@@ -25,16 +26,6 @@ BY_HEART_EPOCHS = 40
 Stages = list[Tensor]  # Of `resnet.stages`.
 
 
-class Drawn(NamedTuple):
-    """What a domain's pass leaves for its discriminator."""
-
-    domain: str
-    share: float
-    redrawn: int
-    reals: Stages
-    fakes: Stages
-
-
 class Redrawing:
     """The losses of a module with a layout core. One batch of fakes serves both updates.
 
@@ -45,37 +36,20 @@ class Redrawing:
     def __init__(self, module: "PolymorphicGANModule") -> None:
         self.module, self.settings, self.gan = module, module.settings, module.generator
         self.examples = Examples(module)
-        self._drawn: list[list[Drawn]] = []  # By pass, then by domain.
+        self._drawn: list[tuple[str, float, int, Stages, Stages]] = []
 
     def generator_losses(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
         self.examples.keep_up()
         self._drawn = []
         for number, batch in enumerate(batches):
-            self._drawn.append([])
             for domain in self.module.due():
                 yield self._generator_loss(batch, domain, number) * self.module.weights[domain]
 
     def discriminator_losses(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
         while self._drawn:
-            in_pass = self._drawn.pop()
-            for drawn in reversed(in_pass):
-                sides = drawn.reals, self._with_rivals(drawn, in_pass)
-                real_logits, fake_logits = self._logits(sides, drawn.domain, drawn.redrawn)
-                yield self.module.telling_apart(real_logits, fake_logits, drawn.domain, drawn.share)
-
-    def _with_rivals(self, drawn: Drawn, in_pass: Sequence[Drawn]) -> Stages:
-        """Some fakes give way to other domains' real pictures, which teach what sets it apart."""
-        rivals = [other.reals for other in in_pass if other is not drawn]
-        if not (rivals and self.settings.rival_share):
-            return drawn.fakes
-        chosen = [
-            rivals[int(torch.randint(len(rivals), (), device="cpu"))]
-            if chance < self.settings.rival_share
-            else drawn.fakes
-            for chance in torch.rand(len(drawn.fakes[0]), device="cpu")
-        ]
-        layers = zip(*chosen, strict=True)
-        return [torch.cat([x[i, None] for i, x in enumerate(layer)]) for layer in layers]
+            domain, share, redrawn, *sides = self._drawn.pop()
+            real_logits, fake_logits = self._logits(sides, domain, redrawn)
+            yield self.module.telling_apart(real_logits, fake_logits, domain, share)
 
     def sampled_share(self, domain: str) -> float:
         """Examples that are known by heart teach nothing of what lies between them."""
@@ -91,8 +65,10 @@ class Redrawing:
         noise = self.gan.core.fresh_noise(len(ws), module.rng)
         scene = self.gan.scene(ws, noise, morphing=domain != self.gan.domains[0])
         fakes, morph = module.draw(scene, domain)
-        real, fake = self._look(reals, fakes, domain, key)
-        self._drawn[-1].append(Drawn(domain, share, redrawn, real, [x.detach() for x in fake]))
+        look = partial(self._look, domain, resnet.any_shift(), key)
+        real, fake = look(reals), look(fakes)
+        shown = self._with_rivals([x.detach() for x in fake], batch, domain, look)
+        self._drawn.append((domain, share, redrawn, real, shown))
 
         gap = losses.redrawing(fake, real, redrawn) + losses.overflow(fakes)
         loss = settings.redraw_weight * module.record_loss("redraw", domain, gap, share)
@@ -118,15 +94,34 @@ class Redrawing:
         return reals, ws, redrawn
 
     def _look(
-        self, reals: Tensor, fakes: Tensor, domain: str, key: tuple[int | str, ...]
-    ) -> list[Stages]:
+        self, domain: str, shift: Sequence[int], key: tuple[int | str, ...], images: Tensor
+    ) -> Stages:
         """Both sides are augmented and shifted alike, so that one look serves every loss."""
-        module, shift, sides = self.module, resnet.any_shift(), []
-        for images in (reals, fakes):
-            images = module.augment(images, domain, stream("view", *key, device=module.device))
-            with module.autocast():
-                sides.append(resnet.stages(images, shift))
-        return sides
+        module = self.module
+        images = module.augment(images, domain, stream("view", *key, device=module.device))
+        with module.autocast():
+            return resnet.stages(images, shift)
+
+    def _with_rivals(
+        self, fakes: Stages, batch: MicroBatch, domain: str, look: Callable[[Tensor], Stages]
+    ) -> Stages:
+        """Some fakes give way to other domains' real pictures, which teach what sets it apart."""
+        others = [name for name in batch.pixels if name != domain]
+        if not (others and self.settings.rival_share):
+            return fakes
+        chances = torch.rand(len(batch), device="cpu").tolist()
+        places = [i for i, chance in enumerate(chances) if chance < self.settings.rival_share]
+        if not places:
+            return fakes
+        whose = torch.randint(len(others), (len(places),), device="cpu").tolist()
+        pictures = (
+            self.module.reals(batch, others[k])[i] for i, k in zip(places, whose, strict=True)
+        )
+        fakes = [x.clone() for x in fakes]
+        for layer, rivals in zip(fakes, look(torch.stack(list(pictures))), strict=True):
+            for place, rival in zip(places, rivals, strict=True):
+                layer[place] = rival
+        return fakes
 
     def _logits(self, sides: Sequence[Stages], domain: str, redrawn: int) -> Sequence[Tensor]:
         """Another discriminator may see a batch as a whole, so it gets one side at a time."""
