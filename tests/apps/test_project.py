@@ -8,6 +8,8 @@ import polymorph
 from polymorph.apps import edits
 from polymorph.apps.painted import read_by_domain, starting_domain
 from polymorph.apps.project import Project
+from polymorph.studio.desk import Desk
+from polymorph.studio.label import Label
 
 ACROSS = [(0, 0.5), (1, 0.5)]
 
@@ -102,3 +104,13 @@ def test_the_studios_edits_are_found_renamed_and_deleted(gan, gan_file):
     moved = direction.apply(gan, torch.zeros(1, gan.w_dim), edits.STRENGTH)
     torch.testing.assert_close(moved[0], change)
     assert "grid.png" in cli("edit", gan_file, "out", "--direction", name)
+
+
+def test_the_studio_learns_again_only_after_a_change(gan, monkeypatch):
+    tab, lessons = Label(Desk(gan, "model", Path()), gan, Path("painted")), []
+    monkeypatch.setattr(Project, "learn", lambda _: lessons.append(1) or (None, None))
+    monkeypatch.setattr(Label, "results", lambda _: {})
+    for part in (0, 1):
+        tab.project.stroke(("house", 0), part, 0.1, ACROSS)
+        tab.learn(), tab.learn()
+        assert len(lessons) == part + 1

@@ -72,6 +72,7 @@ class Label:
         self.project = Project(gan, folder or own_place(gan, usual, partial(Project, gan)))
         self.gan = self.project.gan
         self._learnt: Learnt | None = None
+        self._learnt_at = 0  # The project's count of changes.
 
     def describe(self) -> Reply:
         project = self.project
@@ -159,10 +160,11 @@ class Label:
         return self.desk.offer(archive) | {"command": command}
 
     def _learn(self) -> Learnt:
-        self._learnt = None
         with self._changing:
             project = self.project.snapshot()
-        self._learnt = project.learn()
+        if self._learnt is None or self._learnt_at != project.changes:
+            self._learnt = None  # If learning fails, no older labels stay on show.
+            self._learnt, self._learnt_at = project.learn(), project.changes
         return self._learnt
 
     def _command(self, *more: str) -> str:
