@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 
+import lightning
 import pytest
 import torch
 from torch.nn import functional as F
@@ -9,7 +10,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import polymorph
+from polymorph.metrics.judges import DomainClassifier
+from polymorph.nets.backbones import dinov2, resnet
+from polymorph.nets.backbones.features import feature_network, thumbnails
 from polymorph.nets.discriminators.patch import instance_norm
+from polymorph.runtime.randomness import stream
+from polymorph.training.modules import redrawing
 from polymorph.training.modules.base import MicroBatch
 from polymorph.training.runner.stages import build_module
 
@@ -67,6 +73,43 @@ def test_a_step_and_a_drawing_stay_on_the_device(landmarks, config, options):
             drawn = model.translate(images, images, to="bottle", planes=pixels["house"][:, 3:])
     assert drawn.is_meta and drawn.shape == images.shape
     assert any(weight.grad is not None for weight in module.generator.parameters())
+
+
+@pytest.mark.hub
+def test_a_layout_cores_step_and_translation_stay_on_the_device(dataset):
+    """Its encoders and prior are fitted on the CPU, in a step before."""
+    small = {"channel_max": 16, "layout_pictures": 8, "layout_grid": 4, "redraw_kimg": 0}
+    options = {f"model.{k}": v for k, v in (small | {"rival_share": 0.9, "augment": True}).items()}
+    dataset = dataset.with_domains(["mushroom", "bottle"])
+    module = build_module(polymorph.read_settings(["photos"], options), dataset)
+    module.trainer = lightning.Trainer(accelerator="cpu", logger=False)
+    examples = module.redrawing.examples
+    for domain, codes in examples.codes.items():
+        examples.known(domain)
+        codes._table = codes._table.to("meta")
+        examples.layout_bases[domain] = [x.to("meta") for x in examples.layout_bases[domain]]
+    module.to("meta")
+    module.rng, module.step_optimizer, module.all_reduce_mean = Rng(), backward_only, deepcopy
+    pixels = {d: dataset.train(d).centred(range(4)).to("meta") for d in dataset.domains}
+    resnet.stages(images := pixels["bottle"].float())  # Loading copies from the CPU.
+    dinov2.patches(images, 4)
+    with pytest.MonkeyPatch.context() as patch, Strict():
+        patch.setattr(redrawing, "stream", lambda *_, device=None: Rng() if device else stream(0))
+        module.train_on([MicroBatch(pixels, 1)], 4)
+        gan = module.average
+        assert gan.render(gan.encode(images, "bottle"), "mushroom").is_meta
+    assert module.generator.child("bottle").morph_head.offsets.weight.grad is not None
+
+
+@pytest.mark.parametrize("features", ["pixels", pytest.param("resnet18", marks=pytest.mark.hub)])
+def test_the_judges_stay_on_the_device(features):
+    images = torch.empty(4, 3, 32, 32, device="meta")
+    network, classifier = feature_network(features, 64), DomainClassifier(3, 64, pretrained=False)
+    network.to("meta"), classifier.to("meta")
+    with Strict():
+        assert network(images).is_meta and thumbnails(images).is_meta
+        classifier(images).sum().backward()
+    assert all(weight.grad.is_meta for weight in classifier.parameters())
 
 
 def test_a_gpus_instance_norm_equals_the_cpus(monkeypatch):
