@@ -90,3 +90,12 @@ def test_slurms_warning_requeues_a_job_that_is_still_preparing(pictures, monkeyp
     )
     message = refused("fit", "--config", "tiny", "--data.root", pictures, status=138)
     assert "before training" in message and Path("requeued").read_text() == "requeue 7\n"
+
+
+@pytest.mark.parametrize(("has_nccl", "backend"), [(True, None), (False, "gloo")])
+def test_processes_talk_through_gloo_where_there_is_no_nccl(monkeypatch, has_nccl, backend):
+    launched = []
+    monkeypatch.setattr(torch.distributed, "is_nccl_available", lambda: has_nccl)
+    monkeypatch.setattr("lightning.Fabric.launch", lambda fabric: launched.append(fabric.strategy))
+    Cluster({"accelerator": "cpu", "devices": 2})
+    assert [strategy.process_group_backend for strategy in launched] == [backend]

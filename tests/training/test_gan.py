@@ -94,6 +94,12 @@ def test_a_stock_trainer_counts_iterations_and_resumes(dataset, run):
     torch.testing.assert_close(second.state_dict(), whole.state_dict(), rtol=0, atol=0)
 
 
+def test_a_parent_of_other_widths_than_the_configs_is_pointed_out(dataset, run):
+    words = ("--parent", run, "--kimg", 0.004)
+    assert "keeps its widths" not in cli(*tiny(dataset, "same", *words))
+    assert "keeps its widths" in cli(*tiny(dataset, "wide", *words, "--model.channel_base", 9999))
+
+
 def test_frozen_layers_stay_and_the_rest_moves(run):
     parent, final = (
         polymorph.load(run / f"{name}.safetensors").core for name in ("parent", "model")
