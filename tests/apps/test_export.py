@@ -34,6 +34,7 @@ def test_onnx_matches_pytorch_at_any_batch_size(gan, gan_file):
     check = ran(gan_file)
     for batch in (1, 5):
         check(outputs(gan.sample(range(batch))), z=gan.latents(range(batch)))
+    assert b"GridSample" in Path("graph.onnx").read_bytes()
 
 
 def test_onnx_takes_w_and_a_truncation():

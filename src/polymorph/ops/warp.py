@@ -48,7 +48,7 @@ def sample_bilinear(tensor: Tensor, x: Tensor, y: Tensor) -> Tensor:
     derivative in every PyTorch version and reads whole channels-last pixels at once.
     """
     batch, _, height, width = tensor.shape
-    if torch.compiler.is_exporting():  # One node of a graph, where the gather makes sixty.
+    if torch.onnx.is_in_onnx_export():  # One node of a graph, where the gather makes sixty.
         grid = torch.stack([(2 * x + 1) / width - 1, (2 * y + 1) / height - 1], dim=3)
         return F.grid_sample(tensor, grid, padding_mode="border", align_corners=False)
     x, y = x.clamp(0, width - 1), y.clamp(0, height - 1)
