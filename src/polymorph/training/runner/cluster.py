@@ -84,7 +84,7 @@ def _instantiate(options: Mapping[str, Any]) -> dict[str, Any]:
         return ready
     given = {argument[2:].partition("=")[0].partition(".")[0].rstrip("+") for argument in arguments}
     parser = ArgumentParser(exit_on_error=False)
-    parser.add_class_arguments(Trainer, skip=set(known) - given)
+    parser.add_class_arguments(Trainer, skip={name for name in known if name not in given})
     try:
         return {**vars(parser.instantiate(parser.parse_args(arguments))), **ready}
     except (ArgumentError, ImportError) as error:
