@@ -20,6 +20,7 @@ model:
   path_weight: 0
   mixing: 0
   bending_weight: 0.6
+  rival_share: 0.3
   weight_by_size: false
   augment: false
   average_kimg: 2
