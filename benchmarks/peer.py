@@ -89,7 +89,7 @@ def sampling(half, compiled):
 def training(compiled):
     """The peer steps right after us. Steps 0, 4 and 1 hold both, one and no regulariser."""
     size, batch, base, most = (256, 32, 16384, 512) if ON_GPU else (64, 16, 4096, 128)
-    settings = GANSettings(channel_base=base, channel_max=most, augment=False, compile=compiled)
+    settings = GANSettings(channel_base=base, channel_max=most, compile=compiled)
     generator, critic = peer_networks(size, settings, ON_GPU)
     average = peer_networks(size, settings, ON_GPU)[0].requires_grad_(False)
     loss = peer_loss.StyleGAN2Loss(

@@ -6,6 +6,7 @@ model:
   channel_base: 32768  # Appendix A's widths. A parent's own win.
   lr: 0.002
   r1_weight: 1
+  augment: true  # A run this long learns a small domain by heart.
   mirror: true
 evaluation:
   every_kimg: 200

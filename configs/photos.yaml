@@ -22,7 +22,6 @@ model:
   bending_weight: 0.6
   rival_share: 0.3
   weight_by_size: false
-  augment: false
   average_kimg: 2
   mirror: true
 evaluation:

@@ -17,7 +17,6 @@ model:
   path_weight: 0
   mixing: 0
   average_kimg: 5
-  augment: false
   frozen_discriminator_layers: 0  # A parent this brief has not seen a corner yet.
 evaluation:
   every_kimg: 0

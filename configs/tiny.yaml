@@ -16,6 +16,7 @@ model:
   r1_weight: 0.1
   r1_every: 4
   path_every: 2
+  augment: true
   average_kimg: 0.1
 evaluation:
   every_kimg: 1

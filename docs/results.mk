@@ -7,7 +7,7 @@ R := runs/results
 PY := $(BIN)/python
 FIGURES := docs/figures
 FIT := $(POLYMORPH) fit --evaluation.every_kimg 0
-FOOTWEAR := $(FIT) --config footwear.yaml
+FOOTWEAR := $(FIT) --config footwear.yaml --model.augment true
 PARENT := $(R)/parents/footwear/parent.safetensors
 FROM_PARENT := $(FOOTWEAR) --config free-offsets.yaml --parent $(PARENT)
 
@@ -35,6 +35,7 @@ results-footwear:
 	$(POLYMORPH) sample footwear $(R)/samples --seeds 0-9
 	cp $(R)/samples/grid.png $(FIGURES)/footwear.png
 
+$(PARENT): PARENT_OPTIONS = --model.augment true
 results-baselines: $(PARENT)
 	for seed in 0 1 2; do \
 	    $(FROM_PARENT) --kimg 24 --seed $$seed --out $(R)/baselines/ours-$$seed && \
@@ -61,8 +62,8 @@ results-shapes: $(R)/parents/shapes/parent.safetensors
 SCARCE := --config scarce-sandals.yaml --kimg 24
 results-scarce: $(PARENT)
 	$(FROM_PARENT) $(SCARCE) --out $(R)/scarce/ours
-	$(FROM_PARENT) $(SCARCE) --config no-augment.yaml --out $(R)/scarce/no-augment
-	$(FOOTWEAR) $(SCARCE) --config single.yaml --data.domains sandal --out $(R)/scarce/single
+	$(FROM_PARENT) $(SCARCE) --model.augment false --out $(R)/scarce/no-augment
+	$(FOOTWEAR) $(SCARCE) --config single.yaml --model.augment false --data.domains sandal --out $(R)/scarce/single
 	$(POLYMORPH) compare $(R)/scarce/* --out $(R)/compared/scarce
 	cp $(R)/compared/scarce/grid.png $(FIGURES)/scarce.png
 

@@ -220,7 +220,8 @@ def test_the_average_has_its_half_life():
 
 
 def test_augmentation_adapts_faster_in_a_scarce_domain_and_is_capped():
-    augment = AdaptiveAugmentation({"rich": 70_000, "scarce": 20, "hard": 20}, GANSettings())
+    counts = {"rich": 70_000, "scarce": 20, "hard": 20}
+    augment = AdaptiveAugmentation(counts, GANSettings(augment=True))
     for _ in range(200):
         for domain, logit in (("rich", 1.0), ("scarce", 1.0), ("hard", -1.0)):
             augment.observe(domain, torch.full((4, 1), logit), 1)

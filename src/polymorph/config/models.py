@@ -149,7 +149,7 @@ class GANSettings(ModelSettings):
     sampled_kimg: float = 12.0
     sampled_share: float = setting(0.375, least=0, most=1)
     follow_weight: float = setting(5.0, least=0)
-    augment: bool = True
+    augment: bool = False
     augment_target: float = setting(0.6, least=0, most=1)
     augment_max: float = setting(0.8, least=0, most=1)
 
