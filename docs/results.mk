@@ -67,10 +67,11 @@ results-scarce: $(PARENT)
 	$(POLYMORPH) compare $(R)/scarce/* --out $(R)/compared/scarce
 	cp $(R)/compared/scarce/grid.png $(FIGURES)/scarce.png
 
-results-pets: PARENT_OPTIONS = --data.root $(AFHQ)
-results-pets: $(R)/parents/pets/parent.safetensors
-	$(FIT) --config pets.yaml --config free-offsets.yaml --data.root $(AFHQ) --parent $< --out $(R)/pets
-	$(POLYMORPH) test $(R)/pets --picture $(FIGURES)/pets-nearest.png
+results-pets:
+	$(FIT) --config pets.yaml --data.root $(AFHQ) --out $(R)/pets
+	$(POLYMORPH) test $(R)/pets --translations 0 --features resnet18 --evaluation.feature_size 64 \
+	    --picture $(FIGURES)/pets-nearest.png
+	$(PY) benchmarks/photographs.py $(R)/pets $(R)/pets.jpg
 	$(POLYMORPH) sample $(R)/pets $(R)/samples --seeds 0-11 --truncation 0.7
 	cp $(R)/samples/grid.png $(FIGURES)/pets.png
 
