@@ -12,6 +12,7 @@ model:
   morph_scale: 2
   head_ratio: 1
   bending_weight: 0.1
+  rival_share: 0
   mirror: false
 evaluation:
   features: resnet18
@@ -20,4 +21,4 @@ evaluation:
   fit_samples: 2000
   judge_steps: 50
 parent_kimg: 1.2
-kimg: 2.2
+kimg: 1.6
