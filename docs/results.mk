@@ -2,16 +2,18 @@
 
 AFHQ ?= afhq
 PETS ?= pets
+CARS ?= cars
 SEASONS ?= seasons
 R := runs/results
 PY := $(BIN)/python
 FIGURES := docs/figures
+JPEG := $(PY) -c 'import sys, PIL.Image as I; I.open(sys.argv[1]).convert("RGB").save(sys.argv[2], quality=88)'
 FIT := $(POLYMORPH) fit --evaluation.every_kimg 0
 FOOTWEAR := $(FIT) --config footwear.yaml --model.augment true
 PARENT := $(R)/parents/footwear/parent.safetensors
 FROM_PARENT := $(FOOTWEAR) --config free-offsets.yaml --parent $(PARENT)
 
-RESULTS := $(addprefix results-,photographs footwear baselines shapes scarce pets applications sensorium footwear-sensorium ablations)
+RESULTS := $(addprefix results-,photographs cars photograph-baselines parts footwear baselines shapes scarce pets applications sensorium footwear-sensorium ablations)
 .PHONY: $(RESULTS)
 $(RESULTS): .venv/installed-extras
 
@@ -19,15 +21,47 @@ $(RESULTS): .venv/installed-extras
 $(R)/parents/%/parent.safetensors: | .venv/installed-extras
 	$(FIT) --config $*.yaml $(PARENT_OPTIONS) --kimg 0 --out $(@D)
 
-PHOTOS := $(POLYMORPH) fit --config photos.yaml --data.root $(PETS)
+ON_ONE_CORE := OMP_NUM_THREADS=1 $(POLYMORPH) fit --config photos.yaml
+PHOTOS := $(ON_ONE_CORE) --data.root $(PETS)
+ANIMALS := $(PHOTOS) --data.domains '[cat,dog]'
 results-photographs:
-	OMP_NUM_THREADS=1 $(PHOTOS) --data.domains '[cat,dog]' --minutes 30 --out $(R)/photos
+	$(ANIMALS) --minutes 30 --out $(R)/photos
 	$(POLYMORPH) test $(R)/photos --translations 0
 	$(PY) benchmarks/photographs.py $(R)/photos $(FIGURES)/photos.jpg $(FIGURES)/photos-translated.jpg
 	$(PY) benchmarks/screenshots.py $(R)/photos $(FIGURES)
 	$(PHOTOS) --data.domains '[wild]' --add-to $(R)/photos --minutes 5 --out $(R)/wild
 	$(POLYMORPH) test $(R)/wild --translations 0 --samples 200
 	$(PY) benchmarks/photographs.py $(R)/wild $(FIGURES)/photos-wild.jpg
+	$(ANIMALS) --config photos-128.yaml --minutes 25 --out $(R)/photos-128
+	$(PY) benchmarks/photographs.py $(R)/photos-128 $(FIGURES)/photos-128.jpg
+
+FIVE_CARS := $(ON_ONE_CORE) --data.root $(CARS) --data.domains '[sedan,sports,suv,truck,van]' \
+    --data.crop pad --evaluation.judge_steps 400
+results-cars:
+	$(FIVE_CARS) --minutes 35 --out $(R)/cars
+	$(POLYMORPH) test $(R)/cars --translations 0 --samples 400
+	$(POLYMORPH) sample $(R)/cars $(R)/drawn/cars --seeds 0-11
+	$(JPEG) $(R)/drawn/cars/grid.png $(FIGURES)/cars.jpg
+
+# Each method has its own cache, so that none finds another's codes ready.
+results-photograph-baselines: results-photographs results-cars
+	for name in photos no-morph conditional-finetuned freezed; do \
+	    POLYMORPH_CACHE=$(R)/caches/$$name $(ANIMALS) --config $$name.yaml --minutes 6 --model.layout_pictures 512 \
+	        --parent $(R)/photos/parent.safetensors --out $(R)/animals/$$name && \
+	    POLYMORPH_CACHE=$(R)/caches/$$name $(FIVE_CARS) --config $$name.yaml --minutes 6 --model.layout_pictures 192 \
+	        --parent $(R)/cars/parent.safetensors --out $(R)/five-cars/$$name && \
+	    $(POLYMORPH) test $(R)/animals/$$name --translations 0 --samples 400 && \
+	    $(POLYMORPH) test $(R)/five-cars/$$name --translations 0 --samples 300 || exit; \
+	done
+	for each in animals five-cars; do $(POLYMORPH) compare $(R)/$$each/* --out $(R)/compared/$$each || exit; done
+	$(JPEG) $(R)/compared/animals/grid.png $(FIGURES)/photos-baselines.jpg
+
+CATS := $(PHOTOS) --data.domains '[cat]' --minutes 6
+results-parts:
+	$(CATS) --out $(R)/parts/both
+	$(CATS) --out $(R)/parts/plain --model.layout false --model.z_dim 64 --model.w_dim 64 --model.mapping_layers 2
+	$(CATS) --out $(R)/parts/residual --model.discriminator residual --model.r1_weight 0.5 --model.r1_every 8
+	$(PY) benchmarks/race.py $(PETS) $(R)/parts/race.png $(foreach each,both plain residual,$(each),6,$(R)/parts/$(each))
 
 results-footwear:
 	$(POLYMORPH) test footwear --translations 0
