@@ -140,6 +140,22 @@ def test_a_mistake_on_two_processes_is_one_message(dataset):
     assert "Traceback" not in finished.stderr
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads the threads' names from /proc.")
+def test_no_thread_of_gloo_outlives_python():
+    program = """
+import atexit, pathlib, torch.distributed as dist
+from polymorph.runtime.distributed import World
+def count():
+    print(sum("gloo" in f.read_text() for f in pathlib.Path("/proc/self/task").glob("*/comm")))
+atexit.register(count)
+dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+worlds = World(), World()
+count()
+"""
+    working, leaving = map(int, spawn([sys.executable, "-c", program]).stdout.split())
+    assert working > 0 == leaving
+
+
 def test_sensorium_holds_equal_state_on_two_processes(pictures, tmp_path):
     words = ["fit", "--config", "tiny-sensorium.yaml", "--data.root", pictures, "--device", "cpu"]
     finished = spawn(command(*words, *TWO, *spies.option("Watch", folder=str(tmp_path))))

@@ -1,5 +1,6 @@
 """The processes of one job, for the few things that they must agree on outside DDP."""
 
+import atexit
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -25,6 +26,13 @@ class World:
         if distributed and dist.is_available() and dist.is_initialized():
             self.rank, self.size = dist.get_rank(), dist.get_world_size()
             self._group = dist.new_group(backend="gloo", timeout=timedelta(days=30))
+            atexit.register(self._leave)
+
+    def _leave(self) -> None:
+        """End gloo's threads. One that frees a tensor once Python is shutting down aborts it."""
+        self._group = None
+        if dist.is_initialized():
+            dist.destroy_process_group()
 
     def on_rank_zero(self, work: Callable[[], T]) -> T:
         """Do `work` in the first process. All get its result, or its error."""
