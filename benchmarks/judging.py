@@ -32,3 +32,25 @@ def judged(images, domain):
 
 def lead(first, second):
     return alignment.lead(*map(alignment.edge_layouts, (first, second)))
+
+
+def probe(features):
+    """A logistic regression from each domain's real `features`, with every domain weighted alike.
+
+    It returns a function from features to the index of their domain.
+    """
+    x, counts = torch.cat(features), torch.tensor([len(each) for each in features])
+    labels, mean, deviation = torch.repeat_interleave(counts), x.mean(dim=0), x.std(dim=0)
+    weights = torch.zeros(x.shape[1] + 1, len(features), requires_grad=True)
+
+    def logits(x):
+        return (x - mean) / deviation @ weights[1:] + weights[0]
+
+    def loss():
+        weights.grad = None
+        total = F.cross_entropy(logits(x), labels, 1 / counts) + 0.03 * weights[1:].square().sum()
+        total.backward()
+        return total
+
+    torch.optim.LBFGS([weights], max_iter=200, line_search_fn="strong_wolfe").step(loss)
+    return lambda x: logits(x).argmax(dim=1)

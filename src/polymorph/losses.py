@@ -41,10 +41,22 @@ def redrawing(fakes: Sequence[Tensor], reals: Sequence[Tensor], paired: int) -> 
     return feature_l1(fakes, reals, [1] * len(fakes), paired)
 
 
-def look_gap(fakes: Sequence[Tensor], references: Sequence[Tensor]) -> Tensor:
-    """The L1 distance between images' mean features, summed over layers."""
+def look_gap(fakes: Sequence[Tensor], references: Sequence[Tensor], central: bool) -> Tensor:
+    """The L1 distance between images' mean features, summed over layers.
+
+    If `central`, the means fade out towards the borders. A padded picture would otherwise darken
+    its subject to make up for having more padding than its reference.
+    """
+
+    def mean(x: Tensor) -> Tensor:
+        if central:
+            places = torch.arange(0.5, x.shape[2], device=x.device) / x.shape[2]
+            window = 2 * (math.pi * places).sin().square()
+            x = x * window.outer(window)
+        return x.float().mean(dim=(2, 3))
+
     layers = zip(fakes, references, strict=True)
-    return torch.stack([(a - b).float().mean(dim=(2, 3)).abs().mean() for a, b in layers]).sum()
+    return torch.stack([mean(a - b).abs().mean() for a, b in layers]).sum()
 
 
 def pose_gap(fakes: Sequence[Tensor], contents: Sequence[Tensor]) -> Tensor:

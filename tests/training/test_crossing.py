@@ -7,6 +7,7 @@ import pytest
 import torch
 from helpers import cli, refused, same_weights
 from PIL import Image
+from torch.nn import functional as F
 
 import polymorph
 from polymorph import losses
@@ -87,7 +88,20 @@ def test_the_pose_term_minds_where_things_are_and_the_look_term_does_not():
     features = [torch.randn(2, 4, 8, 8), torch.randn(2, 6, 4, 4)]
     tinted, mirrored = [2 * x + 1 for x in features], [x.flip(3) for x in features]
     assert losses.pose_gap(tinted, features) < 1e-5 and losses.pose_gap(mirrored, features) > 0.7
-    assert losses.look_gap(mirrored, features) < 1e-5 and losses.look_gap(tinted, features) > 1
+    for central in (False, True):
+        assert losses.look_gap(mirrored, features, central) < 1e-5
+        assert losses.look_gap(tinted, features, central) > 1
+
+
+def test_a_padded_picture_takes_the_colour_of_its_references_subject():
+    def best_shade(central):
+        reference, shades = torch.zeros(1, 1, 24, 24), torch.linspace(-1, 1, 41).tolist()
+        padded = (F.pad(torch.full((1, 1, 16, 24), x), (0, 0, 4, 4), value=1) for x in shades)
+        gaps = torch.stack([losses.look_gap([x], [reference], central) for x in padded])
+        return shades[gaps.argmin()]
+
+    assert best_shade(central=False) == pytest.approx(-0.5)
+    assert abs(best_shade(central=True)) < 0.1
 
 
 @pytest.mark.hub

@@ -67,8 +67,8 @@ class Crossing:
             layers = zip(view.stages, self.usual[domain], strict=True)
             return [x[paired:] - usual for x, usual in layers][1:-1]
 
-        sides = ([x[paired:] for x in view.stages] for view in (fakes, views[domain]))
-        look = losses.look_gap(*sides)
+        ours, theirs = ([x[paired:] for x in view.stages] for view in (fakes, views[domain]))
+        look = losses.look_gap(ours, theirs, central=self.module.dataset.manifest.crop == "pad")
         pose = losses.pose_gap(unusual(fakes, domain), unusual(views[source], source))
         return {
             "look": share * self.settings.look_weight * look,
