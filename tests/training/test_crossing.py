@@ -105,6 +105,14 @@ def test_a_padded_picture_takes_the_colour_of_its_references_subject():
 
 
 @pytest.mark.hub
+def test_a_shared_discriminator_takes_no_real_picture_for_a_fake(two):
+    for share in (0, 1):
+        options = ("--model.per_domain", "false", "--model.rival_share", share, "--kimg", 0.008)
+        fit(data_of(two).folder, f"run-{share}", *options)
+    assert same_weights("run-0", "run-1")
+
+
+@pytest.mark.hub
 def test_a_crossed_run_continues_exactly(two, pictures):
     for kimg in (0.004, 0.008):
         fit(pictures, "run", "--data.domains", "[mushroom,bottle]", "--kimg", kimg)

@@ -111,6 +111,8 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
     def train_on(self, batches: Sequence[MicroBatch], batch_size: int) -> None:
         """One batch of fakes serves both updates."""
         judged: list[tuple[str, View, View, float]] = []
+        # A discriminator that the domains share is also told that those pictures are real.
+        rival_share = self.settings.rival_share * self.generator.spec.per_domain
 
         def generator_losses() -> Iterator[Tensor]:
             for batch in batches:
@@ -118,7 +120,7 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
                 reals = {d: self.view(*self.conditioned(batch, d), shift) for d in batch.pixels}
                 for domain in self.domains:
                     fakes, terms = self.redraw(reals, domain, shift)
-                    shown = fakes.as_judged(self.settings.rival_share)
+                    shown = fakes.as_judged(rival_share)
                     judged.append((domain, reals[domain], shown, batch.share))
                     parts = {
                         k: self.record_loss(k, domain, v, batch.share) for k, v in terms.items()
