@@ -9,4 +9,6 @@ model:
   lr_kimg: 0.25
   redraw_kimg: 0.15
   crossed_kimg: 0.3
+  look_weight: 1
+  pose_weight: 1
 kimg: 6

@@ -22,7 +22,8 @@ model:
   redraw_weight: 4
   crossed_share: 0.5
   crossed_kimg: 0.5
-  rival_share: 0.4
+  rival_share: 0.7
+  pose_weight: 3
   average_kimg: 1
   mirror: true
 evaluation:

@@ -15,7 +15,8 @@ model:
   redraw_weight: 4
   crossed_share: 0.5
   crossed_kimg: 10
-  rival_share: 0.4
+  rival_share: 0.7
+  pose_weight: 3
   mirror: true
   average_kimg: 10
 evaluation:
