@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 import torch
-from judging import CLASSES, judged, lead
+from judging import CLASSES, judged, lead, probe
+from torch.nn import functional as F
 
 import polymorph
 from polymorph.evaluation.evaluator import Evaluator
@@ -24,7 +25,22 @@ torch.set_grad_enabled(False)
 picture, pairs, *names = sys.argv[1:]
 dataset, models = data_of(names[0]), {name: polymorph.load(name) for name in names}
 evaluator = Evaluator(dataset, settings_of(names[0]).evaluation, torch.device("cpu"))
-print("The classifier on held-out reals:", evaluator.classifier_accuracy)
+classify = probe([evaluator.reference(domain) for domain in evaluator.classes])
+
+
+def probed(features, domain):
+    return round((classify(features) == evaluator.classes.index(domain)).float().mean().item(), 3)
+
+
+def subjects(images):
+    """Of padded pictures only the middle, whose colour is the subject's."""
+    eighth = dataset.size // 8 * (dataset.manifest.crop == "pad")
+    return F.pad(images, (-2 * eighth, -2 * eighth, -3 * eighth, -3 * eighth))
+
+
+for domain, accuracy in evaluator.classifier_accuracy.items():
+    by_probe = probed(evaluator.reals(dataset.val(domain))["features"], domain)
+    print(f"Held-out {domain}: accuracy {accuracy:.3f}, probe {by_probe}")
 
 
 def translate(model, contents, references, source, target):
@@ -43,8 +59,12 @@ for source, target in (pair.split(":") for pair in pairs.split(",")):
     rows = {source: contents[:SHOWN], "reference": references[:SHOWN]}
     for name, model in models.items():
         results = translate(model, contents, references, source, target).clamp(-1, 1)
-        scores = evaluator.score(evaluator.observe(results), target)
-        scores |= {"lead": lead(results, contents), "colour": colour_agreement(results, references)}
+        observed = evaluator.observe(results)
+        scores = evaluator.score(observed, target) | {
+            "probe": probed(observed["features"], target),
+            "lead": lead(results, contents),
+            "colour": colour_agreement(subjects(results), subjects(references)),
+        }
         print(name, source, "to", target, {k: round(v, 3) for k, v in scores.items()})
         if target in CLASSES:
             features, share = judged(results, target)
