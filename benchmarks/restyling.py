@@ -1,10 +1,9 @@
 """Held-out pictures, translated by either model and measured alike.
 
-Usage: restyling.py GRID.jpg SOURCE:TARGET,... MODEL... The first model's run gives the protocol.
 With one Sensorium the grid crosses contents and styles, and with several models it has a row each.
 """
 
-import sys
+import argparse
 from pathlib import Path
 
 import torch
@@ -22,7 +21,13 @@ from polymorph.models.sensorium import Sensorium
 COUNT, SHOWN, SIDE = 200, 8, 5
 
 torch.set_grad_enabled(False)
-picture, pairs, *names = sys.argv[1:]
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("picture", help="where to save the grid")
+parser.add_argument("pairs", metavar="SOURCE:TARGET,...")
+parser.add_argument("models", nargs="+", help="the first one's run gives the protocol")
+parser.add_argument("--first", type=int, default=0, help="the held-out picture to start from")
+args = parser.parse_args()
+names = args.models
 dataset, models = data_of(names[0]), {name: polymorph.load(name) for name in names}
 evaluator = Evaluator(dataset, settings_of(names[0]).evaluation, torch.device("cpu"))
 classify = probe([evaluator.reference(domain) for domain in evaluator.classes])
@@ -50,10 +55,12 @@ def translate(model, contents, references, source, target):
 
 
 grids = []
-for source, target in (pair.split(":") for pair in pairs.split(",")):
-    # Contents and references repeat if there are fewer, but no pair does.
+for source, target in (pair.split(":") for pair in args.pairs.split(",")):
+    # Contents and references repeat if there are fewer.
     contents, references = (
-        dataset.val(d).images(i % len(dataset.val(d)) for i in range(COUNT))
+        dataset.val(d).images(
+            i % len(dataset.val(d)) for i in range(args.first, args.first + COUNT)
+        )
         for d in (source, target)
     )
     rows = {source: contents[:SHOWN], "reference": references[:SHOWN]}
@@ -83,4 +90,4 @@ sheet = grids[0].crop((0, 0, width * len(grids), height))
 for i, grid in enumerate(grids):
     sheet.paste("white", (i * width, 0, (i + 1) * width, height))
     sheet.paste(grid, (i * width, 0))
-sheet.save(picture, quality=88)
+sheet.save(args.picture, quality=88)
