@@ -1,5 +1,5 @@
-# Sensorium's figure 3 A: plain SPADE with its VAE, on dense segments. For photographs, prepare
-# with --conditioning segments.
+# Sensorium's figure 3 A: plain SPADE with its VAE, on dense segments. For photographs, give
+# --data.conditioning segments, or layout=32x12.
 data:
   conditioning: [masks]
 model:

@@ -1,4 +1,4 @@
-# Sensorium on the procedural shapes at 32 px, on a CPU: the base of the ablations.
+# Sensorium on the procedural shapes at 32 px, on a CPU.
 data:
   root: builtin:shapes
   domains: [mushroom, house, bottle]

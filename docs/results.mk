@@ -125,23 +125,36 @@ results-applications:
 	$(POLYMORPH) test $(R)/bags --data.root builtin:footwear+bags --samples 500 --translations 0 --evaluation.judge_steps 60
 	$(PY) benchmarks/figures.py footwear $(R)/bags $(FIGURES)
 
-RESTYLE := $(FIT) --config photos-sensorium.yaml
+RESTYLE := OMP_NUM_THREADS=1 $(FIT) --config photos-sensorium.yaml
+RESTYLE_ANIMALS := $(RESTYLE) --data.root $(PETS) --data.domains '[cat,dog]'
+RESTYLED := $(PY) benchmarks/restyling.py
 results-sensorium: results-photographs
-	$(RESTYLE) --data.root $(PETS) --data.domains '[cat,dog]' --kimg 10 --out $(R)/Sensorium
-	$(PY) benchmarks/restyling.py $(FIGURES)/sensorium.jpg cat:dog,dog:cat $(R)/Sensorium
+	$(RESTYLE_ANIMALS) --minutes 30 --out $(R)/Sensorium
+	$(RESTYLED) $(FIGURES)/sensorium.jpg cat:dog,dog:cat $(R)/Sensorium
 	ln -sfn photos $(R)/Polymorphic-GAN
-	$(PY) benchmarks/restyling.py $(FIGURES)/both.jpg cat:dog,dog:cat $(R)/Sensorium $(R)/Polymorphic-GAN
+	$(FIT) --config pets-sensorium.yaml --data.root $(PETS) --data.domains '[cat,dog]' --data.size 64 \
+	    --data.conditioning edges --kimg 12 --out $(R)/Edges-only
+	$(RESTYLED) $(FIGURES)/both.jpg cat:dog,dog:cat $(addprefix $(R)/,Sensorium Polymorphic-GAN Edges-only)
 	$(RESTYLE) --config photos-sensorium-scenes.yaml --data.root $(SEASONS) --kimg 3.6 --out $(R)/seasons \
-	    --evaluation.features resnet18 --evaluation.feature_size 128
-	$(PY) benchmarks/restyling.py $(FIGURES)/seasons.jpg summer:winter,winter:summer $(R)/seasons
+	    --evaluation.judge_steps 300
+	$(RESTYLED) $(FIGURES)/seasons.jpg summer:winter,winter:summer $(R)/seasons --first 6
+	$(RESTYLE) --config photos-sensorium-objects.yaml --data.root $(CARS) --data.domains '[sedan,truck,van]' \
+	    --kimg 7 --out $(R)/vans
+	$(RESTYLED) $(FIGURES)/vans.jpg sedan:van,sedan:truck $(R)/vans
 
 results-footwear-sensorium:
 	$(FIT) --config footwear-sensorium.yaml
 	$(POLYMORPH) test runs/footwear-sensorium --samples 900
 
+BRIEFLY := $(RESTYLE_ANIMALS) --kimg 4
+FEWER_CATS := --data.limit '{cat: 1100}'
 results-ablations:
-	for letter in a b c d e; do \
-	    $(FIT) --config shapes-sensorium.yaml --config ablation-$$letter.yaml --out $(R)/ablations/$$letter || exit; \
-	done
-	$(POLYMORPH) compare $(R)/ablations/* --out $(R)/compared/ablations
-	cp $(R)/compared/ablations/grid.png $(FIGURES)/ablations.png
+	$(BRIEFLY) --config ablation-a.yaml --data.conditioning layout=32x12 $(FEWER_CATS) --out $(R)/ablations/A
+	for x in b c d e; do $(BRIEFLY) --config ablation-$$x.yaml --out $(R)/ablations/$$(echo $$x | tr a-e A-E) || exit; done
+	$(RESTYLED) $(FIGURES)/ablations.jpg cat:dog,dog:cat $(addprefix $(R)/ablations/,E D C B A)
+	for dial in 2x4 32x12; do $(BRIEFLY) --data.conditioning layout=$$dial $(FEWER_CATS) --out $(R)/dial/$$dial || exit; done
+	ln -sfn ../ablations/E $(R)/dial/8x8
+	$(RESTYLED) $(FIGURES)/dial.jpg cat:dog,dog:cat $(addprefix $(R)/dial/,8x8 2x4 32x12)
+	$(BRIEFLY) --model.crossed_share 0 --out $(R)/recipes/uncrossed
+	$(RESTYLE_ANIMALS) --config sensorium-paper.yaml --model.vgg vgg16 --minutes 10.5 --out $(R)/recipes/paper
+	$(RESTYLED) $(R)/recipes.jpg cat:dog,dog:cat $(R)/recipes/uncrossed $(R)/recipes/paper
