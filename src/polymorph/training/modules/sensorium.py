@@ -111,8 +111,8 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
     def train_on(self, batches: Sequence[MicroBatch], batch_size: int) -> None:
         """One batch of fakes serves both updates."""
         judged: list[tuple[str, View, View, float]] = []
-        # A discriminator that the domains share is also told that those pictures are real.
-        rival_share = self.settings.rival_share * self.generator.spec.per_domain
+        # A shared discriminator takes every domain's pictures as real, so none can be its rival.
+        rival_share = self.settings.rival_share if self.generator.spec.per_domain else 0
 
         def generator_losses() -> Iterator[Tensor]:
             for batch in batches:
