@@ -11,7 +11,6 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from polymorph.ops import winograd
 from polymorph.ops.convolution import convolve
 from polymorph.ops.resample import LowPass
 
@@ -144,8 +143,6 @@ class ModulatedConv(nn.Module):
 
     def _convolve(self, x: Tensor, weight: Tensor) -> Tensor:
         if self.low_pass is None:
-            if winograd.suits(x, weight):
-                return winograd.convolve(x, weight)
             return convolve(x, weight, padding=1)
         y: Tensor = self.low_pass(convolve(x, weight.transpose(0, 1), stride=2, transposed=True))
         return y
