@@ -45,6 +45,15 @@ def test_networks_match_the_textbook(channels, clamp):
         torch.testing.assert_close(core.draw(core(ws), ws), textbook.synthesis(core, ws))
 
 
+@torch.no_grad()
+def test_large_maps_are_drawn_in_pieces_to_the_same_result(monkeypatch):
+    monkeypatch.setattr("polymorph.nets.stylegan2.layers.PIECE_BYTES", 2 * 4 * 16 * 16 * 8)
+    core, ws = networks()[1], torch.randn(5, 8, 8).double()
+    features = core(ws)
+    assert all(u.is_contiguous(memory_format=torch.channels_last) for u in features)
+    torch.testing.assert_close(core.draw(features, ws), textbook.synthesis(core, ws))
+
+
 def test_the_quick_r1_matches_autograd_on_the_textbook():
     critic = networks()[2]
     images = torch.randn(4, 3, 32, 32).double().requires_grad_()

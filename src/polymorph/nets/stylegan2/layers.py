@@ -11,10 +11,12 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from polymorph.ops.convolution import convolve
+from polymorph.ops.convolution import convolve, is_plain_cpu
 from polymorph.ops.resample import LowPass
 
 SQRT2 = math.sqrt(2)
+# glibc reuses a block of this size. Fresh pages for larger ones took a quarter of drawing's time.
+PIECE_BYTES = 2**24
 
 
 def gaussian(*shape: int, std: float = 1.0) -> Tensor:
@@ -132,14 +134,25 @@ class ModulatedConv(nn.Module):
         variance = style.square() @ weight.square().sum(dim=(2, 3)).T
         demodulation = (SQRT2 * torch.rsqrt(variance + 1e-8))[:, :, None, None].to(x.dtype)
 
-        y = self._convolve(x * style[:, :, None, None].to(x.dtype), weight)
-        bias = (SQRT2 * self.bias)[:, None, None].to(x.dtype)
-        y = y * demodulation if torch.is_grad_enabled() else y.mul_(demodulation)
-        y = y.add_(bias)
+        y = self._modulated(x, weight, style[:, :, None, None].to(x.dtype), demodulation)
+        y = y.add_((SQRT2 * self.bias)[:, None, None].to(x.dtype))
         if self.noise_strength is not None and self.stored_noise is not None:
             noise = self.stored_noise if noise is None else noise
             y = y.add_((SQRT2 * self.noise_strength * noise).to(x.dtype))
         return _finish(y, True, self.clamp)
+
+    def _modulated(self, x: Tensor, weight: Tensor, style: Tensor, demodulation: Tensor) -> Tensor:
+        if torch.is_grad_enabled():
+            return self._convolve(x * style, weight) * demodulation
+        height, width = (side * (2 if self.low_pass else 1) for side in x.shape[2:])
+        step = max(1, PIECE_BYTES // (height * width * len(weight) * x.element_size()))
+        if not is_plain_cpu(x) or step >= len(x):
+            return self._convolve(x * style, weight).mul_(demodulation)
+        y = x.new_empty(len(x), height, width, len(weight)).permute(0, 3, 1, 2)
+        pieces = zip(*(each.split(step) for each in (x, style, demodulation, y)), strict=True)
+        for part, before, after, place in pieces:
+            torch.mul(self._convolve(part * before, weight), after, out=place)
+        return y
 
     def _convolve(self, x: Tensor, weight: Tensor) -> Tensor:
         if self.low_pass is None:
