@@ -2,6 +2,9 @@
 
 import contextlib
 import io
+import multiprocessing
+import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -51,6 +54,45 @@ def command(*words):
 
 def spawn(words, **options):
     return subprocess.run(words, capture_output=True, text=True, timeout=300, **options)
+
+
+def _as_a_process(words, environment, folder, output):
+    os.chdir(folder)
+    os.environ.update(environment)
+    with open(output, "w") as file:
+        os.dup2(file.fileno(), 1), os.dup2(file.fileno(), 2)
+    sys.exit(main([str(word) for word in words]))
+
+
+def forked(words, *environments):
+    """A command's status and output in a process for each environment, with nothing to import."""
+    server = multiprocessing.get_context("forkserver")
+    server.set_forkserver_preload(["helpers", "spies", "polymorph.training.runner.stages"])
+    outputs = [Path(f"process-{i}.txt") for i in range(len(environments) or 1)]
+    processes = [
+        server.Process(target=_as_a_process, args=(words, os.environ | own, Path.cwd(), output))
+        for own, output in zip(environments or [{}], outputs, strict=True)
+    ]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join(200)
+        process.kill()
+    return [each.exitcode for each in processes], [each.read_text() for each in outputs]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return str(probe.getsockname()[1])
+
+
+def on_two_processes(*words):
+    """Run a command that must succeed, as a launcher would."""
+    job = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
+    ranks = (job | {"LOCAL_RANK": rank} for rank in "01")
+    statuses, outputs = forked([*words, "--trainer.devices", 2], *ranks)
+    assert statuses == [0, 0] and "2 processes" in outputs[0], outputs
 
 
 def tiny(dataset, out="run", *more):

@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import pytest
 import spies
 import torch
-from helpers import cli, command, same_weights, spawn, tiny
+from helpers import cli, command, forked, free_port, on_two_processes, same_weights, spawn, tiny
 
 TWO = ("--trainer.devices", "2", "--model.images_per_pass", "1")
 
@@ -23,12 +22,6 @@ def two(dataset, tmp_path_factory):
     assert finished.returncode == 0, finished.stderr
     assert finished.stdout.count("2 processes") == 1
     return folder / "run", [torch.load(folder / f"rank{rank}.pt") for rank in (0, 1)]
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return str(probe.getsockname()[1])
 
 
 def test_ranks_draw_differently_and_hold_equal_state_after_every_step(two):
@@ -50,8 +43,7 @@ def test_two_processes_give_the_one_process_metrics(kind, request):
     run = shutil.copytree(request.getfixturevalue(kind), "run")
     options = ("test", run, "--samples", "200", "--device", "cpu")
     cli(*options, "--json", "one.json")
-    finished = spawn(command(*options, "--json", "two.json", "--trainer.devices", "2"))
-    assert "2 processes" in finished.stdout, finished.stderr
+    on_two_processes(*options, "--json", "two.json")
     one, both = (json.loads(Path(name).read_text())["domains"] for name in ("one.json", "two.json"))
     for domain, scores in one.items():
         assert both[domain] == pytest.approx(scores, rel=1e-4)
@@ -85,18 +77,11 @@ def test_slurms_warning_requeues_and_torchrun_continues_bit_for_bit(
         "MASTER_PORT": free_port(),
     }
     job |= {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
-    tasks = [
-        subprocess.Popen(
-            command(*words, *spies.option("Disturb", what="SIGUSR1", domains=3, step=2)),
-            env=os.environ | job | {"SLURM_PROCID": rank, "SLURM_NODEID": rank},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        for rank in "01"
-    ]
-    outputs = [task.communicate(timeout=200)[0] for task in tasks]
-    assert [task.returncode for task in tasks] == [138, 138], outputs
+    statuses, outputs = forked(
+        [*words, *spies.option("Disturb", what="SIGUSR1", domains=3, step=2)],
+        *(job | {"SLURM_PROCID": rank, "SLURM_NODEID": rank} for rank in "01"),
+    )
+    assert statuses == [138, 138], outputs
     assert ["Prepared" in output for output in outputs] == [True, False]
     assert Path("requeued").read_text() == "requeue 77\n"
 
@@ -158,8 +143,8 @@ count()
 
 def test_sensorium_holds_equal_state_on_two_processes(pictures, tmp_path):
     words = ["fit", "--config", "tiny-sensorium.yaml", "--data.root", pictures, "--device", "cpu"]
-    finished = spawn(command(*words, *TWO, *spies.option("Watch", folder=str(tmp_path))))
-    assert finished.returncode == 0, finished.stderr
+    watch = spies.option("Watch", folder=str(tmp_path))
+    on_two_processes(*words, "--model.images_per_pass", 1, *watch)
     first, second = (torch.load(f"rank{rank}.pt")[-1] for rank in (0, 1))
     assert first["exchanges"] == 2
     torch.testing.assert_close(first["state"], second["state"], rtol=0, atol=0)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import spies
 import torch
-from helpers import cli, command, refused, same_weights, spawn, tiny, write_noise
+from helpers import cli, command, forked, refused, same_weights, spawn, tiny, write_noise
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import polymorph
@@ -58,7 +58,7 @@ def test_a_signal_saves_and_the_run_continues_bit_for_bit(run, dataset, name, do
 
 def test_kill_9_in_a_step_and_in_a_save(run, dataset):
     for trouble in (disturb("SIGKILL", 1), disturb("kill in save")):
-        assert spawn(command(*tiny(dataset, "run", *OFTEN, *trouble))).returncode == -signal.SIGKILL
+        assert forked(tiny(dataset, "run", *OFTEN, *trouble))[0] == [-signal.SIGKILL]
     assert any(name.endswith(".partial") for name in checkpoints())
     cli(*tiny(dataset, "run", *OFTEN))
     assert same_weights("run", run)

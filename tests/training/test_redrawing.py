@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 import spies
 import torch
-from helpers import cli, command, refused, same_weights, spawn, tiny, write_noise
+from helpers import cli, on_two_processes, refused, same_weights, tiny, write_noise
 from PIL import Image
 
 import polymorph
@@ -95,8 +95,7 @@ def test_a_run_continues_bit_for_bit_without_its_cache(trained, dataset, domains
 
 def test_two_processes_hold_equal_state(dataset, tmp_path):
     watch = spies.option("Watch", folder=str(tmp_path))
-    finished = spawn(command(*photos(dataset, "run", "--trainer.devices", 2, *watch)))
-    assert finished.returncode == 0, finished.stderr
+    on_two_processes(*photos(dataset, "run", *watch))
     for first, second in zip(*(torch.load(f"rank{i}.pt") for i in (0, 1)), strict=True):
         torch.testing.assert_close(first["state"], second["state"], rtol=0, atol=0)
     assert first["state"]["average.encoders.1.fitted"]
