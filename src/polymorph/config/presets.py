@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields, replace
 from decimal import Decimal
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -168,7 +169,7 @@ def _parse(values: dict[str, Any], model: type[ModelSettings]) -> Settings:
     values |= {k: _whole(v) for k, v in values.items() if KEYS.get(k) in (int, int | None)}
     arguments = [f"--{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in values.items()]
     try:
-        parsed = _parser([model]).parse_args(arguments)
+        parsed = _parser(model).parse_args(arguments)
     except ArgumentError as error:
         raise PolymorphError(_short(error)) from error
     for key, value in paths.items():
@@ -183,7 +184,8 @@ def _parse(values: dict[str, Any], model: type[ModelSettings]) -> Settings:
     return Settings(**vars(parsed) | sections | {"trainer": trainer})
 
 
-def _parser(models: Sequence[type[ModelSettings]], **options: Any) -> ArgumentParser:
+@cache
+def _parser(*models: type[ModelSettings], **options: Any) -> ArgumentParser:
     parser = ArgumentParser(exit_on_error=False, **options)
     parser.add_class_arguments(Settings, skip={"model"})
     listed: set[str] = set()
@@ -204,7 +206,7 @@ def _parser(models: Sequence[type[ModelSettings]], **options: Any) -> ArgumentPa
 def help_text(command: str, summary: str) -> str:
     usage = f"{command} --config FILE [--config OVERLAY] [--print_config] [--NAME VALUE ...]"
     presets = "Presets: " + ", ".join(path.name for path in sorted(PRESETS.glob("*.yaml")))
-    parser = _parser([ModelSettings, *_KINDS], usage=usage, description=summary, epilog=presets)
+    parser = _parser(ModelSettings, *_KINDS, usage=usage, description=summary, epilog=presets)
     return parser.format_help()
 
 
