@@ -17,12 +17,11 @@ def test_the_adversarial_losses_are_cross_entropies_and_hinges():
     real, fake, one = torch.randn(9, 1), torch.randn(9, 1), torch.ones(9, 1)
     entropy = F.binary_cross_entropy_with_logits
     torch.testing.assert_close(losses.non_saturating(fake), entropy(fake, one))
-    torch.testing.assert_close(
-        losses.logistic(real, fake), entropy(real, one) + entropy(fake, 0 * one)
-    )
+    torch.testing.assert_close(losses.logistic(real, True), entropy(real, one))
+    torch.testing.assert_close(losses.logistic(fake, False), entropy(fake, 0 * one))
     # Sensorium's equation 2, which is to be maximised.
     paper = (-1 - fake).minimum(0 * one).mean() + (-1 + real).minimum(0 * one).mean()
-    torch.testing.assert_close(losses.hinge(real, fake), -paper)
+    torch.testing.assert_close(losses.hinge(real, True) + losses.hinge(fake, False), -paper)
 
 
 def test_the_kl_term_is_torchs():

@@ -17,9 +17,9 @@ def non_saturating(fake_logits: Tensor) -> Tensor:
     return F.softplus(-fake_logits).mean()
 
 
-def logistic(real_logits: Tensor, fake_logits: Tensor) -> Tensor:
-    """The discriminator's loss: -log σ(D(x)) - log(1 - σ(D(G(z))))."""
-    return F.softplus(-real_logits).mean() + F.softplus(fake_logits).mean()
+def logistic(logits: Tensor, real: bool) -> Tensor:
+    """One side of the discriminator's loss: -log σ(D(x)), or -log(1 - σ(D(G(z))))."""
+    return F.softplus(-logits if real else logits).mean()
 
 
 def r1(real_logits: Tensor, reals: Tensor) -> Tensor:
@@ -107,9 +107,9 @@ def outline_gap(images: Tensor, twins: Tensor, morph: Tensor) -> Tensor:
     return ((area * (own - moved).abs()).sum(dim=(1, 2)) / (either + 1)).mean()
 
 
-def hinge(real_logits: Tensor, fake_logits: Tensor) -> Tensor:
-    """The discriminator's loss of Sensorium's equation 2, as a quantity to minimise."""
-    return F.relu(1 - real_logits).mean() + F.relu(1 + fake_logits).mean()
+def hinge(logits: Tensor, real: bool) -> Tensor:
+    """One side of the discriminator's loss in Sensorium's equation 2, to be minimised."""
+    return F.relu(1 - logits if real else 1 + logits).mean()
 
 
 def feature_l1(

@@ -79,6 +79,34 @@ def test_a_childs_discriminator_sees_its_share_of_the_parents_pictures(dataset, 
     assert [list(map(torch.equal, each, parent)) for each in children] == [[1, 1, 0, 0]] * 2
 
 
+@pytest.mark.parametrize(
+    ("options", "shared"),
+    [
+        ({}, False),
+        ({"domains_per_step": 1, "images_per_pass": 2}, False),
+        ({"domains_per_step": 1}, True),
+    ],
+)
+def test_a_lone_pass_draws_once_and_the_discriminator_learns_first(dataset, options, shared):
+    shown = []
+
+    class Watched(PolymorphicGANModule):
+        def discriminate(self, images, domain):
+            weight = self.discriminators.of(domain).logit.weight
+            shown.append((images, weight.detach().clone()))
+            return super().discriminate(images, domain)
+
+    data = MultiDomainDataModule(dataset.folder, batch_size=4)
+    module = Watched(data, settings(r1_weight=0, path_weight=0, **options))
+    before = module.generator.core.constant.detach().clone()
+    trainer(max_steps=1, enable_checkpointing=False).fit(module, data)
+    (to_learn_from, first), (to_be_judged, then) = shown[1], shown[len(shown) * 2 // 3]
+    assert torch.equal(to_learn_from, to_be_judged) == shared
+    assert to_be_judged.requires_grad and not to_learn_from.requires_grad
+    assert not torch.equal(first, then)
+    assert not torch.equal(module.generator.core.constant, before)
+
+
 def test_a_stock_trainer_counts_iterations_and_resumes(dataset, run):
     def start():
         data = MultiDomainDataModule(dataset.folder, batch_size=4)

@@ -27,6 +27,7 @@ from polymorph.training.modules import assembly
 from polymorph.training.modules.augmentation import AdaptiveAugmentation
 from polymorph.training.modules.base import MicroBatch, StageModule
 from polymorph.training.modules.colour import ColourConsistency, some_of
+from polymorph.training.modules.drawing import Drawing, Drawn
 from polymorph.training.modules.redrawing import Redrawing
 
 GENERATOR, DISCRIMINATOR = 0, 1
@@ -126,47 +127,63 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
         return [self.domains[(first + i) % len(self.domains)] for i in range(self.at_once)]
 
     def train_on(self, batches: Sequence[MicroBatch], batch_size: int) -> None:
-        settings, objective = self.settings, self.redrawing or self
-        self.step_optimizer(GENERATOR, objective.generator_losses(batches))
+        settings = self.settings
+        if self.redrawing:
+            self.step_optimizer(GENERATOR, self.redrawing.generator_losses(batches))
+            self.step_optimizer(DISCRIMINATOR, self.redrawing.discriminator_losses(batches))
+        else:
+            # One batch of fakes serves both updates, if that keeps only one graph waiting. The
+            # discriminator must go first: learning from fakes that are out of date costs quality.
+            alone = len(batches) == self.at_once == 1
+            kept = self.random_drawing(len(batches[0]), self.due()) if alone else None
+            self.step_optimizer(DISCRIMINATOR, self.discriminator_losses(batches, kept))
+            self.step_optimizer(GENERATOR, self.generator_losses(batches, kept))
         if settings.path_weight and self.steps % settings.path_every == 0:
             self.step_optimizer(GENERATOR, self.path_length_penalties(batches))
-        self.step_optimizer(DISCRIMINATOR, objective.discriminator_losses(batches))
         if settings.r1_weight and self.steps % settings.r1_every == 0:
             self.step_optimizer(DISCRIMINATOR, self.r1_penalties(batches))
 
         for domain, strength in self.augment.adapt(batch_size, self.all_reduce_mean).items():
             self.record_loss("augment", domain, strength)
 
-    def generator_losses(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
+    def generator_losses(
+        self, batches: Sequence[MicroBatch], kept: Drawing | None = None
+    ) -> Iterator[Tensor]:
         """The adversarial loss of each domain, from one pass of the core."""
         for batch in batches:
-            scene = self.random_scene(len(batch))
-            shared = _Detached(scene)
+            drawing = kept or self.random_drawing(len(batch))
             for domain in self.due():
-                fakes, morph = self.draw(shared.scene, domain)
+                fakes, morph = drawing.of(domain)
                 loss = self.fooling(self.discriminate(fakes, domain), domain, batch.share)
-                loss = self.with_other_terms(loss, scene, fakes, morph, domain, batch.share)
+                loss = self.with_other_terms(loss, drawing.scene, fakes, morph, domain, batch.share)
                 yield loss * self.weights[domain]
-            yield from map(self.unscaled, shared.surrogate_loss())
+            yield from map(self.unscaled, drawing.surrogate_loss())
 
-    def discriminator_losses(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
+    def discriminator_losses(
+        self, batches: Sequence[MicroBatch], kept: Drawing | None = None
+    ) -> Iterator[Tensor]:
         for batch in batches:
-            with torch.no_grad():
-                scene = self.random_scene(len(batch))
-                fakes = {domain: self.generator.draw(scene, domain) for domain in self.due()}
-                if rivals := int(self.settings.rival_share * len(batch)):
-                    parent = self.generator.domains[0]
-                    twins = fakes[parent] if parent in fakes else self.generator.draw(scene, parent)
-                    for child in fakes.keys() - {parent}:
-                        fakes[child][:rivals] = twins[:rivals]
-                del scene
-            for domain in fakes:
-                real_logits = self.discriminate(self.reals(batch, domain), domain)
-                fake_logits = self.discriminate(fakes[domain], domain)
-                yield self.telling_apart(real_logits, fake_logits, domain, batch.share)
+            for domain, fakes in self._shown(len(batch), kept).items():
+                for images, real in ((self.reals(batch, domain), True), (fakes, False)):
+                    logits = self.discriminate(images, domain)
+                    yield self.telling_apart(logits, real, domain, batch.share)
 
-    def draw(self, scene: Scene, domain: str) -> tuple[Tensor, Tensor | None]:
-        """A domain's fakes, and its morph maps if it has any."""
+    @torch.no_grad()
+    def _shown(self, count: int, kept: Drawing | None) -> dict[str, Tensor]:
+        """Each discriminator's fakes. Some of a child's give way to their twins, as rivals."""
+        drawing, parent = kept or self.random_drawing(count), self.generator.domains[0]
+        rivals = int(self.settings.rival_share * count)
+        twins = [drawing.of(parent)[0][:rivals]] if rivals else []
+        return {d: torch.cat([*twins, drawing.of(d)[0][rivals:]]) for d in self.due()}
+
+    def random_drawing(self, count: int, at_once: Sequence[str] = ()) -> Drawing:
+        """Other domains than those to draw `at_once` wait until they are asked for."""
+        drawing = Drawing(self.random_scene(count), self.draw)
+        for domain in at_once:
+            drawing.of(domain)
+        return drawing
+
+    def draw(self, scene: Scene, domain: str) -> Drawn:
         morphed = self.generator.spec.morph and domain != self.generator.domains[0]
         morph = self.generator.morph(scene, domain) if morphed else None
         return self.generator.draw(scene, domain, morph), morph
@@ -175,10 +192,11 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
         loss = -fake_logits.mean() if self.hinge else losses.non_saturating(fake_logits)
         return self.record_loss("generator", domain, loss, share)
 
-    def telling_apart(self, reals: Tensor, fakes: Tensor, domain: str, share: float) -> Tensor:
-        """The discriminator's loss on its logits."""
-        self.augment.observe(domain, reals, share)
-        loss = (losses.hinge if self.hinge else losses.logistic)(reals, fakes)
+    def telling_apart(self, logits: Tensor, real: bool, domain: str, share: float) -> Tensor:
+        """The discriminator's loss on one side's logits."""
+        if real:
+            self.augment.observe(domain, logits, share)
+        loss = (losses.hinge if self.hinge else losses.logistic)(logits, real)
         return self.record_loss("discriminator", domain, loss, share)
 
     def with_other_terms(
@@ -312,34 +330,3 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
         if self.average.spec.morph is None:
             return {"grid": samples.grid()}
         return {"grid": samples.grid(), "morphs": samples.morph_grid()}
-
-
-class _Detached:
-    """A scene cut loose from the core, on which the domains' gradients add up one by one.
-
-    Memory then holds the core's graph and one domain's, however many domains there are.
-    """
-
-    def __init__(self, scene: Scene) -> None:
-        self._pairs: list[tuple[Tensor, Tensor]] = []
-        self.scene = replace(
-            scene,
-            ws=self._cut(scene.ws),
-            features=[self._cut(u) for u in scene.features],
-            merged=None if scene.merged is None else self._cut(scene.merged),
-        )
-
-    def _cut(self, tensor: Tensor) -> Tensor:
-        leaf = tensor.detach().requires_grad_(tensor.requires_grad)
-        self._pairs.append((tensor, leaf))
-        return leaf
-
-    def surrogate_loss(self) -> Iterator[Tensor]:
-        """A loss that carries the gathered gradients on into the core, unless that is frozen."""
-        terms = [
-            (t * leaf.grad).sum(dtype=torch.float)
-            for t, leaf in self._pairs
-            if leaf.grad is not None
-        ]
-        if terms:
-            yield torch.stack(terms).sum()

@@ -48,8 +48,9 @@ class Redrawing:
     def discriminator_losses(self, batches: Sequence[MicroBatch]) -> Iterator[Tensor]:
         while self._drawn:
             domain, share, redrawn, *sides = self._drawn.pop()
-            real_logits, fake_logits = self._logits(sides, domain, redrawn)
-            yield self.module.telling_apart(real_logits, fake_logits, domain, share)
+            reals, fakes = self._logits(sides, domain, redrawn)
+            loss = self.module.telling_apart(reals, True, domain, share)
+            yield loss + self.module.telling_apart(fakes, False, domain, share)
 
     def sampled_share(self, domain: str) -> float:
         """Examples that are known by heart teach nothing of what lies between them."""

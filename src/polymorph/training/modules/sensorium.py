@@ -231,7 +231,9 @@ class SensoriumModule(StageModule[SensoriumSettings, Sensorium]):
         )
         with self.autocast():
             scales = self.discriminate(both, domain, sides=2)
-        loss = torch.stack([losses.hinge(*scale[-1].float().chunk(2)) for scale in scales]).mean()
+        sides = (scale[-1].float().chunk(2) for scale in scales)
+        terms = [losses.hinge(real, True) + losses.hinge(fake, False) for real, fake in sides]
+        loss = torch.stack(terms).mean()
         return self.record_loss("discriminator", domain, loss, share)
 
     def configure_optimizers(self) -> list[torch.optim.Adam]:
