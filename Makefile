@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(POLYMORPH) demo
 
 test: .venv/installed-extras
-	$(BIN)/pytest -n 2 -m "not release and not gpu"
+	$(BIN)/pytest -n 2 --dist worksteal -m "not release and not gpu"
 
 test-gpu: .venv/installed-extras
 	$(BIN)/pytest -n 4 -m gpu tests/gpu

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -11,6 +12,11 @@ from polymorph.checkpoints.model_file import ModelFile
 torch.set_num_threads(1)
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["PYTHONPATH"] = str(Path(__file__).parent)  # For spies in subprocesses.
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Else each full collection walks the million objects that imports left.
+    gc.set_threshold(20_000)
 
 
 def pytest_runtest_setup(item):
