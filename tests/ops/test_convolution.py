@@ -18,6 +18,7 @@ GEOMETRIES = {
 @pytest.fixture(autouse=True)
 def on_any_processor(monkeypatch):
     monkeypatch.setattr(convolution, "AVX2_ONLY", True)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
 
 
 def operands(shape, inputs=48, outputs=52, transposed=False):
@@ -32,9 +33,7 @@ def assert_to_rounding(found, exact):
 
 
 @pytest.mark.parametrize("shape", [(1, 4, 4), (120, 16, 20), (3, 36, 512), (1, 8, 5000)])
-@pytest.mark.parametrize("threads", [1, 3])
-def test_winograds_is_a_convolution_however_the_images_are_cut_up(shape, threads, monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+def test_winograds_is_a_convolution_however_the_images_are_cut_up(shape):
     x, weight, _ = operands(shape, 15, 17)
     exact = [each.double().requires_grad_() for each in (x, weight)]
     y = F.conv2d(*exact, padding=1)

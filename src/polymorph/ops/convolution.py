@@ -116,7 +116,7 @@ class _Convolution(torch.autograd.Function):
             found = winograd.gradients(grad, x, weight, wanted)
         else:
             to_x, _ = _torchs_gradients(grad, x, weight, geometry, (wanted[0], False))
-            found = to_x, _weight_gradient(grad, x, geometry) if wanted[1] else None
+            found = to_x, _weight_gradient(grad, x, weight, geometry) if wanted[1] else None
         return *found, None, None
 
 
@@ -143,15 +143,15 @@ def _convolved_back(grad: Tensor, x: Tensor, weight: Tensor, geometry: _Geometry
     return to_x
 
 
-def _weight_gradient(grad: Tensor, x: Tensor, geometry: _Geometry) -> Tensor:
+def _weight_gradient(grad: Tensor, x: Tensor, weight: Tensor, geometry: _Geometry) -> Tensor:
     """Each pixel of the coarse side times the 3×3 patch that it meets on the other."""
+    lanes, step, margin = winograd.count_lanes(x, weight), geometry.stride[0], geometry.padding[0]
     sides = (x, grad) if geometry.transposed else (grad, x)
-    coarse, fine = (side.permute(0, 2, 3, 1) for side in sides)
-    step, margin = geometry.stride[0], geometry.padding[0]
-    total = x.new_zeros(coarse.shape[3], 9 * fine.shape[3])
-    images = max(1, 1024 // (coarse.shape[1] * coarse.shape[2]))
-    for pixels, around in zip(coarse.split(images), fine.split(images), strict=True):
+    coarse, fine = (side.permute(0, 2, 3, 1).unflatten(0, (lanes, -1)) for side in sides)
+    sums = x.new_zeros(lanes, len(weight), weight[0].numel())
+    images = max(1, 1024 // (coarse.shape[2] * coarse.shape[3]))
+    for pixels, around in zip(coarse.split(images, 1), fine.split(images, 1), strict=True):
         padded = F.pad(around, (0, 0, *[margin] * 4)) if margin else around
-        patches = padded.unfold(1, 3, step).unfold(2, 3, step).permute(0, 1, 2, 4, 5, 3)
-        total.addmm_(pixels.flatten(0, 2).T, patches.flatten(3).flatten(0, 2))
-    return total.view(len(total), 3, 3, -1).permute(0, 3, 1, 2)
+        patches = padded.unfold(2, 3, step).unfold(3, 3, step).movedim(4, -1)
+        sums.baddbmm_(pixels.flatten(1, 3).mT, patches.reshape(lanes, -1, sums.shape[2]))
+    return sums.sum(dim=0).view(len(weight), 3, 3, -1).permute(0, 3, 1, 2)

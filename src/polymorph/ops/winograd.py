@@ -25,7 +25,9 @@ def _values(terms: int) -> Tensor:
     return torch.tensor([*rows, at_infinity], dtype=torch.float64, device="cpu")
 
 
-_OF_TILES, _OF_KERNELS, _OF_PIXELS = _values(6).inverse().T, _values(3), _values(4)
+_OF_TILES = _values(6).inverse().T.float().contiguous()
+_OF_KERNELS, _OF_PIXELS = _values(3).float(), _values(4).float()
+_TO_KERNELS, _TO_PIXELS = _OF_KERNELS.T.contiguous(), _OF_PIXELS.T.contiguous()
 
 
 def suits(x: Tensor, weight: Tensor) -> bool:
@@ -37,7 +39,7 @@ def suits(x: Tensor, weight: Tensor) -> bool:
 
 def convolve(x: Tensor, weight: Tensor) -> Tensor:
     """`conv2d(x, weight, padding=1)`, on sides that 4 divides."""
-    lanes, y = _lanes(x, weight), _empty(x, len(weight))
+    lanes, y = count_lanes(x, weight), _empty(x, len(weight))
     kernels = _kernels(weight, lanes).mT
     for piece, tiles in _tiles(x, weight, lanes):
         _write(_blocks(y, lanes, piece), tiles @ kernels)
@@ -48,7 +50,7 @@ def gradients(
     grad: Tensor, x: Tensor, weight: Tensor, wanted: tuple[bool, bool]
 ) -> tuple[Tensor | None, Tensor | None]:
     """To `x` and to `weight`. Both come from one transform of `grad`."""
-    (outputs, inputs), lanes = weight.shape[:2], _lanes(x, weight)
+    (outputs, inputs), lanes = weight.shape[:2], count_lanes(x, weight)
     kernels = _kernels(weight.flip(2, 3), lanes)
     to_x = _empty(grad, inputs) if wanted[0] else None
     sums = torch.zeros_like(kernels) if wanted[1] else None
@@ -60,11 +62,11 @@ def gradients(
             sums.baddbmm_(tiles.mT, pixels.view(len(sums), -1, inputs))
     if sums is None:
         return to_x, None
-    to_flipped = _transform(_OF_KERNELS.T, sums.view(lanes, 6, 6, outputs, inputs)).sum(dim=0)
+    to_flipped = _transform(_TO_KERNELS, sums.view(lanes, 6, 6, outputs, inputs)).sum(dim=0)
     return to_x, to_flipped.flip(0, 1).permute(2, 3, 0, 1)
 
 
-def _lanes(x: Tensor, weight: Tensor) -> int:
+def count_lanes(x: Tensor, weight: Tensor) -> int:
     """Equal shares of the batch. As the first axis of all, they keep a thread to its own cache."""
     most = min(torch.get_num_threads(), MOST_KERNEL_BYTES // (16 * weight.numel()))
     return max((count for count in range(1, most + 1) if len(x) % count == 0), default=1)
@@ -72,7 +74,7 @@ def _lanes(x: Tensor, weight: Tensor) -> int:
 
 def _transform(matrix: Tensor, squares: Tensor) -> Tensor:
     """`matrix` `(m, n)` along both axes of `squares` `(lanes, n, n, ...)`."""
-    (m, n), lanes, matrix = matrix.shape, len(squares), matrix.float().contiguous()
+    (m, n), lanes = matrix.shape, len(squares)
     once = torch.bmm(matrix.expand(lanes, m, n), squares.reshape(lanes, n, -1))
     twice = torch.bmm(matrix.expand(lanes * m, m, n), once.view(lanes * m, n, -1))
     return twice.view(lanes, m, m, *squares.shape[3:])
@@ -107,7 +109,7 @@ def _blocks(x: Tensor, lanes: int, piece: Piece) -> Tensor:
 
 def _write(blocks: Tensor, products: Tensor) -> None:
     squares = products.view(len(blocks), 6, 6, -1)
-    blocks.copy_(_transform(_OF_PIXELS.T, squares).view_as(blocks))
+    blocks.copy_(_transform(_TO_PIXELS, squares).view_as(blocks))
 
 
 def _empty(like: Tensor, channels: int) -> Tensor:
