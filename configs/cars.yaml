@@ -5,6 +5,7 @@ data:
   batch_size: 64
 model:
   channel_base: 32768  # Appendix A's widths. A parent's own win.
+  head_ratio: 0.25
   lr: 0.002
   r1_weight: 1
   augment: true  # A run this long learns a small domain by heart.

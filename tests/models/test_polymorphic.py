@@ -43,10 +43,11 @@ def test_paper_yaml_has_the_shapes_of_appendix_a():
     assert gan.spec.morph.eta == 3
 
 
-def test_the_recommended_architecture_costs_at_most_three_and_a_half_cores():
-    ours = multiply_adds(on_shapes_alone("faces.yaml"))
+@pytest.mark.parametrize("preset", ["faces.yaml", "cars.yaml"])
+def test_the_recommended_architecture_costs_about_two_cores(preset):
+    ours = multiply_adds(on_shapes_alone(preset))
     assert ours["core"] == pytest.approx(45e9, rel=0.02)
-    assert ours["all domains"] <= 3.5 * ours["core"]
+    assert ours["all domains"] <= 2.2 * ours["core"]
 
 
 def test_positional_encoding_is_appendix_a2s():
