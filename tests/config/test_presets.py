@@ -83,3 +83,12 @@ def test_the_other_models_settings_are_refused_unless_a_config_lists_them_all():
 
 def test_sensorium_has_its_own_rate_without_a_preset():
     assert read_settings([], {"model.kind": "sensorium"}).model.lr == 1e-4
+
+
+def test_one_reading_leaves_nothing_for_the_next():
+    plain = to_yaml(read_settings())
+    changed = read_settings()
+    changed.data.limit["cat"], changed.trainer["devices"] = 1, 2
+    changed.data.conditioning.append("edges")
+    read_settings(["photos.yaml"], {"data.conditioning+": "depth", "data.limit.dog": 3})
+    assert to_yaml(read_settings()) == plain

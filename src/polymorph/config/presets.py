@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields, replace
 from decimal import Decimal
@@ -169,7 +169,7 @@ def _parse(values: dict[str, Any], model: type[ModelSettings]) -> Settings:
     values |= {k: _whole(v) for k, v in values.items() if KEYS.get(k) in (int, int | None)}
     arguments = [f"--{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in values.items()]
     try:
-        parsed = _parser(model).parse_args(arguments)
+        parsed = _parser_of(model).parse_args(arguments)
     except ArgumentError as error:
         raise PolymorphError(_short(error)) from error
     for key, value in paths.items():
@@ -184,7 +184,6 @@ def _parse(values: dict[str, Any], model: type[ModelSettings]) -> Settings:
     return Settings(**vars(parsed) | sections | {"trainer": trainer})
 
 
-@cache
 def _parser(*models: type[ModelSettings], **options: Any) -> ArgumentParser:
     parser = ArgumentParser(exit_on_error=False, **options)
     parser.add_class_arguments(Settings, skip={"model"})
@@ -201,6 +200,9 @@ def _parser(*models: type[ModelSettings], **options: Any) -> ArgumentParser:
             group.add_argument(f"--model.{each.name}", **described)
             listed.add(each.name)
     return parser
+
+
+_parser_of: Callable[..., ArgumentParser] = cache(_parser)
 
 
 def help_text(command: str, summary: str) -> str:
