@@ -50,6 +50,8 @@ class Watch(Callback):
             }
         )
         self.exchanges = 0
+
+    def on_train_end(self, trainer, module):
         torch.save(self.steps, self.folder / f"rank{trainer.global_rank}.pt")
 
 
