@@ -134,8 +134,10 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
         else:
             # One batch of fakes serves both updates, if that keeps only one graph waiting. The
             # discriminator must go first: learning from fakes that are out of date costs quality.
-            alone = len(batches) == self.at_once == 1
-            kept = self.random_drawing(len(batches[0]), self.due()) if alone else None
+            kept = None
+            if len(batches) == self.at_once == 1:
+                kept = self.random_drawing(len(batches[0]))
+                kept.of(*self.due())  # Now, since the discriminator's step freezes the generator.
             self.step_optimizer(DISCRIMINATOR, self.discriminator_losses(batches, kept))
             self.step_optimizer(GENERATOR, self.generator_losses(batches, kept))
         if settings.path_weight and self.steps % settings.path_every == 0:
@@ -176,12 +178,8 @@ class PolymorphicGANModule(StageModule[GANSettings, Generator]):
         twins = [drawing.of(parent)[0][:rivals]] if rivals else []
         return {d: torch.cat([*twins, drawing.of(d)[0][rivals:]]) for d in self.due()}
 
-    def random_drawing(self, count: int, at_once: Sequence[str] = ()) -> Drawing:
-        """Other domains than those to draw `at_once` wait until they are asked for."""
-        drawing = Drawing(self.random_scene(count), self.draw)
-        for domain in at_once:
-            drawing.of(domain)
-        return drawing
+    def random_drawing(self, count: int) -> Drawing:
+        return Drawing(self.random_scene(count), self.draw)
 
     def draw(self, scene: Scene, domain: str) -> Drawn:
         morphed = self.generator.spec.morph and domain != self.generator.domains[0]
