@@ -58,6 +58,7 @@ def spawn(words, **options):
 
 def _as_a_process(words, environment, folder, output):
     os.chdir(folder)
+    os.environ.clear()  # The server has that of whichever test started it.
     os.environ.update(environment)
     with open(output, "w") as file:
         os.dup2(file.fileno(), 1), os.dup2(file.fileno(), 2)
