@@ -30,9 +30,8 @@ def outputs(samples):
     return [*samples.images.values(), *samples.morphs.values()]
 
 
-def test_onnx_matches_pytorch_at_any_batch_size():
-    ModelFile(gan := random_gan(("a", "b"), chained_heads=True)).save("gan.safetensors")
-    check = ran("gan.safetensors")
+def test_onnx_matches_pytorch_at_any_batch_size(gan, gan_file):
+    check = ran(gan_file)
     for batch in (1, 5):
         check(outputs(gan.sample(range(batch))), z=gan.latents(range(batch)))
     assert b"GridSample" in Path("graph.onnx").read_bytes()

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from polymorph.nets.stylegan2.layers import ModulatedConv
 from polymorph.ops import convolution, winograd
 from polymorph.ops.convolution import convolve, gradient_penalty
 
@@ -39,6 +40,7 @@ def test_winograds_is_a_convolution_however_the_images_are_cut_up(shape):
     y = F.conv2d(*exact, padding=1)
     grad = torch.randn(y.shape)
     found = winograd.convolve(x, weight), *winograd.gradients(grad, x, weight, (True, True))
+    torch.testing.assert_close(found[0], y.float(), atol=2e-5, rtol=0)
     assert_to_rounding(found, (y, *torch.autograd.grad(y, exact, grad.double())))
 
 
@@ -87,3 +89,12 @@ def test_it_gives_way_to_whatever_records_or_changes_the_operators():
     assert torch.equal(torch.jit.trace(layer, x, check_trace=False)(x), plain)
     with torch.autocast("cpu"):
         assert torch.equal(layer(x), plain)
+
+
+def test_a_wide_layer_takes_winograds_only_in_full_precision(monkeypatch):
+    layer, x, w = ModulatedConv(128, 128, 8), torch.randn(1, 128, 32, 32), torch.randn(1, 8)
+    quick, in_bf16 = layer(x, w), layer(x.bfloat16(), w)
+    monkeypatch.setattr(convolution, "AVX2_ONLY", False)
+    assert not torch.equal(quick, layer(x, w))
+    torch.testing.assert_close(quick, layer(x, w), atol=5e-5, rtol=0)
+    assert torch.equal(in_bf16, layer(x.bfloat16(), w))

@@ -104,15 +104,14 @@ def test_two_processes_hold_equal_state(dataset, tmp_path):
 def test_the_model_is_an_ordinary_one_that_needs_no_download(trained, offline):
     cli("sample", trained, "samples", "--truncation", 0.7)
     cli("interpolate", trained, "between.gif", "--steps", 2)
-    cli("export", trained, "core.safetensors", "--domain", "house")
-    cli("export", "core.safetensors", "gan.onnx")
+    cli("export", trained, "gan.onnx")
     cli("export", trained, "half.safetensors", "--half")
     gan = polymorph.load(trained)
     samples = gan.sample(range(5))
     drawn = onnxruntime.InferenceSession("gan.onnx").run(None, {"z": gan.latents(range(5)).numpy()})
     half = polymorph.load("half.safetensors").sample(range(5)).images["bottle"]
-    found = {"house": torch.from_numpy(drawn[0]), "bottle": half}
-    torch.testing.assert_close(found, samples.images, atol=0.01, rtol=0)
+    for other in (torch.from_numpy(drawn[1]), half):
+        torch.testing.assert_close(other, samples.images["bottle"], atol=0.01, rtol=0)
     (colour,) = edits.find_directions(gan, range(4, 8), 1)
     assert not any(colour.vector[:6]) and any(colour.vector[6:])
 
